@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18)
+project(fusec VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A JIT kernel-fusion compiler for elementwise and recurrent ops")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+
+include(cmake/Components.cmake)
+
+add_subdirectory(support)
+add_subdirectory(ir)

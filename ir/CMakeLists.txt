@@ -1,0 +1,1 @@
+fusec_component(fusec_ir SOURCES dtype.c USES fusec_support)

@@ -1,0 +1,44 @@
+// The passes, in order: from the frontend's graph to loop IR.
+#ifndef FUSEC_PASSES_PIPELINE_H
+#define FUSEC_PASSES_PIPELINE_H
+
+#include "ir/graph.h"
+#include "ir/loop.h"
+#include "ir/target.h"
+
+typedef struct Schedule Schedule;
+
+typedef struct {
+    Graph *graph; // as the passes left it, with their notes
+    Schedule *schedule;
+    LoopProgram *program; // its math is not expanded yet: that is the back end's first step
+} Compilation;
+
+// Rebuilds the graph with its sizes resolved, and without what it does not use. Specialising a
+// graph is graph_pin on some inputs, then this.
+void pipeline_tidy(Graph *graph);
+
+// Runs every pass, changing the graph. Its signature, inputs and guards stay as they are.
+Compilation pipeline_compile(Graph *graph, const Target *target);
+
+// For `fusec opt`: runs the named passes in turn, verifying after each, and prints the outcome.
+// An unknown name fails the job.
+void pipeline_run_passes(Text *out, Graph *graph, const Target *target, const char *const *names,
+                         int count);
+
+// The passes that `fusec opt` knows. NULL past the last.
+const char *pipeline_pass_name(int index);
+const char *pipeline_pass_summary(int index);
+
+// The fused kernels, as text and as a Graphviz drawing.
+void schedule_print(Text *text, const Schedule *schedule);
+void schedule_print_dot(Text *text, const Schedule *schedule);
+
+// How many loop nests a call runs one after another; one inside a scan counts once.
+int schedule_kernel_count(const Schedule *schedule);
+
+// The arithmetic of one call for these values of the inputs: two operations for each term of a
+// product, and one for each element of any other op that computes.
+double graph_count_flops(const Graph *graph, const int64_t *inputs);
+
+#endif
