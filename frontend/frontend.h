@@ -1,0 +1,87 @@
+// The frontend: from source text to graph IR, for one function and one kind of arguments.
+//
+// Everything here fails its job on an error, with a message that is ready to be shown.
+#ifndef FUSEC_FRONTEND_FRONTEND_H
+#define FUSEC_FRONTEND_FRONTEND_H
+
+#include "ir/graph.h"
+
+enum { LANGUAGE_MAX_RANK = 8 };
+
+// A parsed program, with all that it imports and the standard library. It lives in the job that
+// made it and never changes, so any number of threads may read it, each with a job of its own.
+typedef struct Module Module;
+
+const Module *module_from_file(Job *job, const char *path);
+// `path` names the text in messages, and its imports are relative to it.
+const Module *module_from_text(Job *job, const char *path, const char *text, size_t length);
+// Only the standard library.
+const Module *module_standard(Job *job);
+
+typedef struct {
+    const char *name;
+    bool is_const;
+    bool default_is_string;
+    const char *default_text; // as written; NULL when there is no default
+    const char *annotation;   // as written, such as "i64[N]"; NULL when there is none
+} ParameterInfo;
+
+typedef struct {
+    const char *name;
+    int parameter_count;
+    const ParameterInfo *parameters;
+    int result_name_count; // 0 when the function does not name its results
+    const char *const *result_names;
+    bool is_standard;
+    const char *file;
+    int line;
+    const char *source; // its comment and definition, as written; empty for a built function
+} FunctionInfo;
+
+// The program's own functions, imported ones included, in order. Of module_standard, the
+// standard ones.
+int module_function_count(const Module *module);
+const FunctionInfo *module_function_at(const Module *module, int index);
+
+// The program's function of this name, or else the standard one. If the name is NULL, the one
+// function that no other calls.
+const FunctionInfo *module_function(Job *job, const Module *module, const char *name);
+
+// The position of a parameter. An unknown name fails the job, as FAILURE_ARGUMENT.
+int function_parameter_index(Job *job, const FunctionInfo *function, const char *name);
+
+typedef enum {
+    ARGUMENT_OMITTED,
+    ARGUMENT_NONE,
+    ARGUMENT_TENSOR,
+    // A plain number. It is a constant for a `const` parameter. For any other it becomes a
+    // parameter of the graph, of rank 0, and an integer also becomes an input.
+    ARGUMENT_NUMBER,
+    ARGUMENT_STRING,
+    // The text of a constant expression, such as `(2, 2)`, `f64` or `selu`. It may also be source
+    // text that defines functions, and then stands for the one that no other calls.
+    ARGUMENT_EXPRESSION,
+} ArgumentKind;
+
+typedef struct {
+    ArgumentKind kind;
+    DType dtype; // of a tensor; for a number, DTYPE_BOOL, DTYPE_I64 or DTYPE_F64
+    int rank;
+    int64_t dims[LANGUAGE_MAX_RANK];
+    bool bound; // see Parameter.bound
+    Scalar number;
+    const char *text;
+} Argument;
+
+// Reads a value as a command line gives it for this parameter (which may be NULL): a number,
+// `none`, another constant (a literal, a standard name or a function), or else a string.
+Argument argument_from_text(Job *job, const Module *module, const ParameterInfo *parameter,
+                            const char *text);
+
+// The graph of `function` (as for module_function) for these arguments, by position; any past
+// `count` are omitted. It is right for all inputs that pass its guards. The graph lives in `job`,
+// and does not point into the module.
+Graph *frontend_lower(Job *job, const Module *module, const char *function,
+                      const Argument *arguments, int count);
+
+#endif
