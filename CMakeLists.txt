@@ -7,6 +7,7 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 include(cmake/Components.cmake)
+include(cmake/LLVM.cmake)
 
 add_subdirectory(support)
 add_subdirectory(ir)
