@@ -11,3 +11,6 @@ include(cmake/LLVM.cmake)
 
 add_subdirectory(support)
 add_subdirectory(ir)
+
+enable_testing()
+add_subdirectory(test)

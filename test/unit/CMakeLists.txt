@@ -1,0 +1,22 @@
+find_library(CMOCKA_LIBRARY cmocka)
+find_path(CMOCKA_INCLUDE_DIR cmocka.h)
+if(NOT CMOCKA_LIBRARY OR NOT CMOCKA_INCLUDE_DIR)
+  fusec_tests_off("unit tests" "cmocka (libcmocka-dev)")
+  return()
+endif()
+
+# fusec_unit_test(NAME SOURCES file... [USES library...]) builds one cmocka program, which ctest
+# knows as unit.NAME. It starts in an empty folder of its own, which also holds its disk cache.
+# FUSEC_SOURCE_DIR is the root of the sources, as a C string.
+function(fusec_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(test_${name} ${arg_SOURCES})
+  set_target_properties(test_${name} PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR} ${CMOCKA_INCLUDE_DIR})
+  target_compile_definitions(test_${name} PRIVATE FUSEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(test_${name} PRIVATE ${arg_USES} ${CMOCKA_LIBRARY} m)
+  add_test(NAME unit.${name}
+           COMMAND ${PROJECT_SOURCE_DIR}/test/isolated $<TARGET_FILE:test_${name}>)
+endfunction()
+
