@@ -1,0 +1,177 @@
+// The C API of fusec. A module holds source text, a function is one of its definitions, and a call
+// compiles the function for the arguments that it meets, the first time that it meets them.
+//
+// Any handle may be used from many threads at once. Each keeps alive what it was made from, so they
+// may be freed in any order. The library never prints, exits or aborts on its input.
+#ifndef FUSEC_FUSEC_H
+#define FUSEC_FUSEC_H
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define FUSEC_API __attribute__((visibility("default")))
+#else
+#define FUSEC_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Errors
+
+typedef enum fusec_status {
+    FUSEC_OK = 0,
+    FUSEC_ERROR_PROGRAM = 1,  // the source is wrong, or does not fit its arguments
+    FUSEC_ERROR_ARGUMENT = 2, // an argument, a result or the data in one is wrong
+    FUSEC_ERROR_FILE = 3,
+    FUSEC_ERROR_MEMORY = 4,
+    FUSEC_ERROR_SYSTEM = 5,   // a device or a library is missing, or refused
+    FUSEC_ERROR_INTERNAL = 6, // a bug in fusec
+} fusec_status;
+
+// The message of the calling thread's latest failure. It lasts until that thread's next one.
+FUSEC_API const char *fusec_error_message(void);
+
+// As "0.1.0".
+FUSEC_API const char *fusec_version(void);
+
+// Modules
+
+typedef struct fusec_module fusec_module;
+
+// `file` names the text in messages, and imports are relative to it. It may be NULL.
+FUSEC_API fusec_status fusec_module_parse(const char *source, const char *file,
+                                          fusec_module **module);
+FUSEC_API fusec_status fusec_module_load(const char *path, fusec_module **module);
+
+// This and the other functions that free a handle also take NULL.
+FUSEC_API void fusec_module_free(fusec_module *module);
+
+// Functions
+
+typedef struct fusec_function fusec_function;
+
+typedef enum fusec_device {
+    FUSEC_DEVICE_CPU = 0,
+    FUSEC_DEVICE_CUDA = 1,
+    FUSEC_DEVICE_AUTO = 2, // the GPU if this build can use one, else the CPU
+    FUSEC_DEVICE_REF = 3,  // the reference interpreter: slow and simple
+} fusec_device;
+
+typedef void fusec_task(void *task_data, int thread, int threads);
+
+// A thread pool. It picks a team of n threads, 1 <= n <= `threads`, calls task(task_data, i, n) on
+// each, and returns when all have. They wait for one another, so all n must run at the same time.
+typedef void fusec_parallel(void *pool, fusec_task *task, void *task_data, int threads);
+
+// Zero is the default of every field: start from `fusec_options options = {sizeof options}`.
+typedef struct fusec_options {
+    size_t size;
+    fusec_device device;
+    int threads;              // at most; by default FUSEC_NUM_THREADS, else the cores available
+    int dynamic_sizes;        // nonzero: make every size a run-time value from the first call
+    int no_disk_cache;        // nonzero: neither read nor write compiled code on disk
+    const char *cache_dir;    // by default FUSEC_CACHE_DIR, else $XDG_CACHE_HOME/fusec
+    fusec_parallel *parallel; // by default the process's OpenMP
+    void *pool;               // handed to `parallel`
+} fusec_options;
+
+// With no module, `name` is a standard function. With no name, the module must have one function
+// that no other calls. `options` may be NULL.
+FUSEC_API fusec_status fusec_function_create(fusec_module *module, const char *name,
+                                             const fusec_options *options,
+                                             fusec_function **function);
+FUSEC_API void fusec_function_free(fusec_function *function);
+
+// The strings live as long as the function. An index out of range gives NULL.
+FUSEC_API const char *fusec_function_name(const fusec_function *function);
+FUSEC_API int fusec_function_parameter_count(const fusec_function *function);
+FUSEC_API const char *fusec_function_parameter_name(const fusec_function *function, int index);
+
+typedef enum fusec_counter {
+    FUSEC_COUNTER_COMPILATIONS = 0, // variants for which machine code was generated
+    FUSEC_COUNTER_DISK_HITS = 1,    // variants whose machine code came from the disk cache
+    FUSEC_COUNTER_VARIANTS = 2,     // variants now kept in memory
+} fusec_counter;
+
+// A function shares its variants, and so its counters, with those bound from it.
+FUSEC_API int64_t fusec_function_counter(const fusec_function *function, fusec_counter counter);
+
+// Arguments
+
+// DLPack's type code for bool, with 8 bits; it is kDLBool from DLPack 0.8 on.
+enum { FUSEC_DL_BOOL = 6 };
+
+typedef enum fusec_argument_kind {
+    FUSEC_ARG_OMITTED = 0, // the parameter takes its default
+    FUSEC_ARG_TENSOR = 1,  // `tensor`, with any strides; it is read in place
+    FUSEC_ARG_INT = 2,     // `integer`, as a plain number of the language
+    FUSEC_ARG_FLOAT = 3,   // `real`, likewise
+    FUSEC_ARG_BOOL = 4,    // `integer`, true when not zero
+    FUSEC_ARG_NONE = 5,
+    FUSEC_ARG_STRING = 6,   // `text`, without quotes
+    FUSEC_ARG_CONSTANT = 7, // `text`, an expression of the language: "(2, 2)", "selu", "f64"
+} fusec_argument_kind;
+
+// An argument without a name goes to the parameter at its own position in the list.
+typedef struct fusec_argument {
+    fusec_argument_kind kind;
+    union {
+        const DLTensor *tensor;
+        int64_t integer;
+        double real;
+        const char *text;
+    };
+    const char *name;
+} fusec_argument;
+
+// Gives a function of the remaining parameters. Work that needs only the bound tensors, such as
+// packing weights, is done once instead of in every call.
+//
+// The arguments are copied, but not the tensors' data: that must stay alive and unchanged until the
+// new function and its plans are freed. To change a weight, bind again, which compiles nothing.
+FUSEC_API fusec_status fusec_function_bind(fusec_function *function,
+                                           const fusec_argument *arguments, int argument_count,
+                                           fusec_function **bound);
+
+// Calls
+
+// Writes into `results`, which must have the right types and shapes, be dense and row-major, and
+// overlap neither an argument nor one another. After an error in the data, such as an index out of
+// range, their contents are unspecified.
+FUSEC_API fusec_status fusec_call(fusec_function *function, const fusec_argument *arguments,
+                                  int argument_count, const DLTensor *results, int result_count);
+
+// A plan is a call with all but the addresses settled: it is checked, compiled and sized.
+typedef struct fusec_plan fusec_plan;
+
+// Reads the data of no tensor but the bound ones, so `data` may be NULL in these.
+FUSEC_API fusec_status fusec_plan_create(fusec_function *function, const fusec_argument *arguments,
+                                         int argument_count, fusec_plan **plan);
+FUSEC_API void fusec_plan_free(fusec_plan *plan);
+
+// These live as long as the plan. A result is described by a tensor whose `data` is NULL. An index
+// out of range gives NULL, or 0 bytes.
+FUSEC_API int fusec_plan_result_count(const fusec_plan *plan);
+FUSEC_API const char *fusec_plan_result_name(const fusec_plan *plan, int index);
+FUSEC_API const DLTensor *fusec_plan_result(const fusec_plan *plan, int index);
+FUSEC_API size_t fusec_plan_result_bytes(const fusec_plan *plan, int index);
+FUSEC_API size_t fusec_plan_scratch_bytes(const fusec_plan *plan);
+
+// `arguments` has an entry for each one given to fusec_plan_create, in that order: the address of a
+// tensor's element [0, 0, ...], and anything for the rest, which keep their values. `results` has
+// the address of each result.
+//
+// `scratch` needs no alignment and carries nothing between calls. Given it, a run allocates nothing
+// and takes no lock. With NULL the library lends a buffer, which it keeps for later calls.
+FUSEC_API fusec_status fusec_plan_run(const fusec_plan *plan, const void *const *arguments,
+                                      void *const *results, void *scratch);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

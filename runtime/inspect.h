@@ -1,0 +1,69 @@
+// What the `fusec` command needs beyond the public API. This header is not installed.
+//
+// Failures are reported as in the public API: a status, and fusec_error_message. Text that is
+// handed out through a `char **` is the caller's, to free with memory_free.
+#ifndef FUSEC_RUNTIME_INSPECT_H
+#define FUSEC_RUNTIME_INSPECT_H
+
+#include "ir/graph.h"
+
+#include <fusec/fusec.h>
+
+// A processor in LLVM's spelling. Two NULLs, or no InspectTarget at all, mean the host.
+typedef struct {
+    const char *triple, *cpu;
+} InspectTarget;
+
+typedef enum {
+    STAGE_IR, // the frontend's graph, specialised for the arguments
+    STAGE_FUSED,
+    STAGE_LOOPS,
+    STAGE_LLVM,
+    STAGE_ASM,
+    STAGE_DOT,
+} Stage;
+
+// One stage of what a first call with these arguments would compile. No tensor's data is read.
+fusec_status inspect_emit(fusec_function *function, const fusec_argument *arguments, int count,
+                          const InspectTarget *target, Stage stage, char **text);
+
+typedef struct {
+    int kernels;
+    int threads;            // that the call would use
+    int64_t scratch_bytes;  // all memory beyond arguments and results, prepared_bytes included
+    int64_t prepared_bytes; // computed once from the bound arguments
+    double flops;
+    int note_count;
+    const Note *notes;
+    Job *job; // holds the notes: the caller destroys it
+} Explanation;
+
+// The same call's costs, and the passes' decisions.
+fusec_status inspect_explain(fusec_function *function, const fusec_argument *arguments, int count,
+                             const InspectTarget *target, Explanation *explanation);
+
+// Runs the named passes on textual IR, planning for `threads` threads, or for the default with 0.
+fusec_status inspect_opt(const char *file, const char *source, const char *const *passes, int count,
+                         const InspectTarget *target, int threads, char **text);
+
+// The passes that inspect_opt knows. NULL past the last.
+const char *inspect_pass_name(int index);
+const char *inspect_pass_summary(int index);
+
+// A standard function's source, under a comment with its file and line.
+fusec_status inspect_show(const char *name, char **text);
+
+// Lines of "label: value": version, processor, back ends, threads and cache folder.
+fusec_status inspect_info(char **text);
+
+// Whether the parameter's default is a string, so that a bare word given for it is one too.
+bool inspect_default_is_string(const fusec_function *function, int parameter);
+
+// Whether the word means something in the function's module: `selu`, `f64`, `inf`.
+bool inspect_knows_name(const fusec_function *function, const char *name);
+
+// Between our element types and DLPack's. False for one that we do not have.
+DLDataType dtype_to_dlpack(DType dtype);
+bool dtype_from_dlpack(DLDataType type, DType *dtype);
+
+#endif
