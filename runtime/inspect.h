@@ -56,11 +56,10 @@ fusec_status inspect_show(const char *name, char **text);
 // Lines of "label: value": version, processor, back ends, threads and cache folder.
 fusec_status inspect_info(char **text);
 
-// Whether the parameter's default is a string, so that a bare word given for it is one too.
-bool inspect_default_is_string(const fusec_function *function, int parameter);
-
-// Whether the word means something in the function's module: `selu`, `f64`, `inf`.
-bool inspect_knows_name(const fusec_function *function, const char *name);
+// Reads a command line's VALUE for this parameter: a number, `none`, another constant, or else a
+// string. Unlike the functions above, it fails the job, in which the argument's text lives.
+fusec_argument inspect_read_argument(Job *job, const fusec_function *function, int parameter,
+                                     const char *text);
 
 // Between our element types and DLPack's. False for one that we do not have.
 DLDataType dtype_to_dlpack(DType dtype);
