@@ -16,12 +16,12 @@ if(NOT FUSEC_PYTHON)
 endif()
 
 # Debian keeps lit in a different place for each version of LLVM.
-set(llvm_folders ${LLVM_TOOLS_BINARY_DIR} ${LLVM_TOOLS_BINARY_DIR}/../build/utils/lit)
+set(llvm_folders ${FUSEC_LLVM_BINDIR} ${FUSEC_LLVM_BINDIR}/../build/utils/lit)
 find_program(FUSEC_FILECHECK FileCheck HINTS ${llvm_folders})
 find_file(FUSEC_LIT NAMES lit.py lit HINTS ${llvm_folders} NO_DEFAULT_PATH)
 find_program(FUSEC_LIT lit)
 if(NOT FUSEC_FILECHECK OR NOT FUSEC_LIT)
-  fusec_tests_off("LIT tests" "lit and FileCheck (llvm-${LLVM_VERSION_MAJOR}-tools)")
+  fusec_tests_off("LIT tests" "lit and FileCheck (llvm-${FUSEC_LLVM_MAJOR}-tools)")
   return()
 endif()
 
