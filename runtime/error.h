@@ -8,10 +8,27 @@
 
 // Sets the calling thread's message, and returns the failure's status.
 fusec_status error_set(Failure failure, const char *format, ...) PRINTF_LIKE(2, 3);
-fusec_status error_no_memory(void);
+
+// Evaluates to FUSEC_ERROR_ARGUMENT, having set the message.
+#define error_argument(...) (error_set(FAILURE_ARGUMENT, __VA_ARGS__), FUSEC_ERROR_ARGUMENT)
+
+static inline fusec_status error_no_memory(void) {
+    error_set(FAILURE_MEMORY, "out of memory");
+    return FUSEC_ERROR_MEMORY;
+}
 
 // For a NULL where `function` needs a pointer.
-fusec_status error_null(const char *function);
+static inline fusec_status error_null(const char *function) {
+    return error_argument("%s was given NULL where it needs a pointer", function);
+}
+
+// Returns the status, unless it is FUSEC_OK.
+#define TRY(...)                             \
+    do {                                     \
+        fusec_status tried_ = (__VA_ARGS__); \
+        if (tried_ != FUSEC_OK)              \
+            return tried_;                   \
+    } while (0)
 
 // As job_run. A NULL job is one for which there was no memory.
 fusec_status error_run(Job *job, void (*work)(Job *, void *), void *data);

@@ -6,6 +6,7 @@
 #define FUSEC_RUNTIME_INSPECT_H
 
 #include "ir/graph.h"
+#include "runtime/dlpack.h"
 
 #include <fusec/fusec.h>
 
@@ -60,9 +61,5 @@ fusec_status inspect_info(char **text);
 // string. Unlike the functions above, it fails the job, in which the argument's text lives.
 fusec_argument inspect_read_argument(Job *job, const fusec_function *function, int parameter,
                                      const char *text);
-
-// Between our element types and DLPack's. False for one that we do not have.
-DLDataType dtype_to_dlpack(DType dtype);
-bool dtype_from_dlpack(DLDataType type, DType *dtype);
 
 #endif

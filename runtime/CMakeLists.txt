@@ -1,0 +1,40 @@
+find_package(Threads REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT DLPACK_INCLUDE_DIR OR NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "DLPack or xxHash is missing. Install libdlpack-dev and libxxhash-dev.")
+endif()
+
+# The disk cache's keys include a digest of all that turns loop IR into machine code.
+file(GLOB_RECURSE backend_sources CONFIGURE_DEPENDS
+     ${PROJECT_SOURCE_DIR}/codegen/* ${PROJECT_SOURCE_DIR}/ir/*)
+set(digest ${CMAKE_CURRENT_BINARY_DIR}/backend_digest.h)
+add_custom_command(OUTPUT ${digest}
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${digest} "-DFILES=${backend_sources}"
+                           -P ${PROJECT_SOURCE_DIR}/cmake/Digest.cmake
+                   DEPENDS ${backend_sources} ${PROJECT_SOURCE_DIR}/cmake/Digest.cmake
+                   VERBATIM)
+
+# The whole library with nothing hidden, for the command and the unit tests.
+fusec_component(fusec_runtime
+                SOURCES actual.c barrier.c call.c compiler.c cores.c direct_call.c disk_cache.c
+                        dlpack.c error.c family.c function.c inspect.c launch.c module.c parallel.c
+                        plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
+                USES fusec_frontend fusec_passes fusec_codegen fusec_ir Threads::Threads
+                     ${CMAKE_DL_LIBS})
+target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
+                                         PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL)
+
+# libfusec. It is never unloaded, since threads and their destructors may outlive its last user.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+add_library(fusec_shared SHARED $<TARGET_OBJECTS:fusec_runtime>)
+add_library(fusec::fusec ALIAS fusec_shared)
+target_link_libraries(fusec_shared PRIVATE fusec_runtime)
+target_link_options(fusec_shared PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+target_include_directories(fusec_shared INTERFACE
+                           $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
+set_target_properties(fusec_shared PROPERTIES
+                      OUTPUT_NAME fusec EXPORT_NAME fusec LINKER_LANGUAGE C LINK_DEPENDS ${exports}
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,22 @@
+// Where a team's threads wait for one another.
+#ifndef FUSEC_RUNTIME_BARRIER_H
+#define FUSEC_RUNTIME_BARRIER_H
+
+#include "support/memory.h"
+
+#include <stdalign.h>
+#include <stdatomic.h>
+
+// Start with all but `cores` zeroed.
+typedef struct {
+    alignas(CACHE_LINE) atomic_uint arrived;
+    atomic_uint round;
+    atomic_uint sleepers;
+    // For each thread, 1 + the core on which it was last seen. Zeroed at first.
+    alignas(CACHE_LINE) atomic_int *cores;
+} Barrier;
+
+// Returns once all `threads` have called it, and then each sees what the others wrote before.
+void barrier_wait(Barrier *barrier, int thread, int threads);
+
+#endif

@@ -1,0 +1,168 @@
+#include "runtime/call.h"
+
+#include "runtime/error.h"
+#include "runtime/launch.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Checking addresses.
+
+static const char *operand_role(const Call *call, int index) {
+    return index < call->variant->parameters.count ? "argument" : "result";
+}
+
+static const char *operand_name(const Call *call, int index) {
+    const Variant *variant = call->variant;
+    if (index >= variant->parameters.count)
+        return variant->results.items[index - variant->parameters.count].name;
+    return call->function->info->parameters[variant->parameters.items[index]].name;
+}
+
+static inline bool is_empty(const Operand *operand) {
+    return operand->extent.high == 0;
+}
+
+static inline fusec_status check_address(const Call *call, int index, const void *address) {
+    const Operand *operand = &call->operands[index];
+    bool aligned = ((uintptr_t)address & (uintptr_t)(operand->alignment - 1)) == 0;
+    if ((address && aligned) || is_empty(operand))
+        return FUSEC_OK;
+    return error_argument("the data of %s '%s' is %s", operand_role(call, index),
+                          operand_name(call, index),
+                          address ? "not aligned to its element size" : "NULL");
+}
+
+static inline bool overlap(const Call *call, void *const *buffers, int i, int j) {
+    const Operand *a = &call->operands[i], *b = &call->operands[j];
+    uintptr_t at_a = (uintptr_t)buffers[i], at_b = (uintptr_t)buffers[j];
+    return at_a + (uintptr_t)a->extent.low < at_b + (uintptr_t)b->extent.high &&
+           at_b + (uintptr_t)b->extent.low < at_a + (uintptr_t)a->extent.high && !is_empty(a) &&
+           !is_empty(b);
+}
+
+// Generated code may read an argument after it has written any part of a result.
+static fusec_status check_overlaps(const Call *call, void *const *buffers) {
+    for (int i = call->variant->parameters.count; i < call_operand_count(call->variant); i++) {
+        for (int j = 0; j < i; j++) {
+            if (overlap(call, buffers, i, j))
+                return error_argument("result '%s' overlaps %s '%s' in memory",
+                                      operand_name(call, i), operand_role(call, j),
+                                      operand_name(call, j));
+        }
+    }
+    return FUSEC_OK;
+}
+
+// Running.
+
+static void fill_in(Text *text, const char *pattern, const int64_t *details) {
+    bool filled[2] = {false, false};
+    for (const char *at = pattern; *at; at++) {
+        int which = strncmp(at, "{0}", 3) == 0 ? 0 : strncmp(at, "{1}", 3) == 0 ? 1 : -1;
+        if (which < 0 || filled[which]) {
+            text_append(text, at, 1);
+            continue;
+        }
+        text_print(text, "%" PRId64, details[which]);
+        filled[which] = true;
+        at += 2;
+    }
+}
+
+static void refuse(Job *job, void *data) {
+    const FailedCheck *check = data;
+    Text text = {.job = job};
+    fill_in(&text, check->text, check->details);
+    job_fail(job, FAILURE_ARGUMENT, "%s", text_string(&text));
+}
+
+static fusec_status interpret(const Call *call, void *const *buffers) {
+    FailedCheck check = {0};
+    Failure failure = interpreter_run(call->variant->interpreter, call->inputs, buffers, &check);
+    if (failure == FAILURE_NONE)
+        return FUSEC_OK;
+    return failure == FAILURE_ARGUMENT ? error_run_once(refuse, &check) : error_no_memory();
+}
+
+// Borrows scratch if the frame needs some and has none.
+static inline fusec_status execute(const Call *call, Entry *entry, Frame *frame) {
+    Family *family = call->function->family;
+    bool borrows = !frame->scratch && call->needs.scratch_bytes > 0;
+    if (borrows) {
+        frame->scratch = scratch_borrow(&family->scratch, (size_t)call->needs.scratch_bytes);
+        if (!frame->scratch)
+            return error_set(FAILURE_MEMORY, "out of memory for %" PRId64 " bytes of scratch",
+                             call->needs.scratch_bytes);
+    }
+    Fault fault = launch(entry, frame, &family->compiler.settings.pool, call->needs.threads);
+    if (borrows)
+        scratch_return(&family->scratch, frame->scratch);
+    if (fault.number == 0)
+        return FUSEC_OK;
+    const char *text = call->variant->fault_texts.items[fault.number - 1];
+    return error_run_once(refuse, &(FailedCheck){text, {fault.details[0], fault.details[1]}});
+}
+
+fusec_status call_run(const Call *call, void *const *buffers, char *scratch) {
+    for (int i = 0; i < call_operand_count(call->variant); i++)
+        TRY(check_address(call, i, buffers[i]));
+    TRY(check_overlaps(call, buffers));
+    if (call->variant->interpreter)
+        return interpret(call, buffers);
+    Frame frame = {
+        .buffers = buffers, .inputs = call->inputs, .scratch = scratch, .prepared = call->prepared};
+    return execute(call, call->variant->code.run, &frame);
+}
+
+// Settling.
+
+static fusec_status prepare(const void *data, char *prepared) {
+    const Call *call = data;
+    int count = call_operand_count(call->variant);
+    void *buffers[count + 1];
+    for (int i = 0; i < count; i++) {
+        buffers[i] = call->operands[i].address;
+        if (call->operands[i].position == NO_POSITION)
+            TRY(check_address(call, i, buffers[i]));
+    }
+    Frame frame = {.buffers = buffers, .inputs = call->inputs, .prepared = prepared};
+    return execute(call, call->variant->code.prepare, &frame);
+}
+
+static void settle_parameter(Operand *operand, const Actual *actual) {
+    *operand = (Operand){.position = NO_POSITION, .alignment = dtype_bytes(actual->argument.dtype)};
+    if (actual->argument.kind == ARGUMENT_NUMBER) {
+        _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a bool is a Scalar's low byte");
+        operand->number = actual->argument.number;
+        operand->address = &operand->number;
+        return;
+    }
+    operand->position = actual->position;
+    operand->address = actual->argument.bound ? actual->address : NULL;
+    operand->extent = actual->extent;
+}
+
+static fusec_status settle_result(Call *call, int index) {
+    const Variant *variant = call->variant;
+    Operand *operand = &call->operands[variant->parameters.count + index];
+    *operand =
+        (Operand){.position = index, .alignment = dtype_bytes(variant->results.items[index].dtype)};
+    return variant_result_shape(variant, call->inputs, index, call->shapes[index],
+                                &operand->extent.high);
+}
+
+fusec_status call_settle(Call *call, const Actual *actuals) {
+    const Variant *variant = call->variant;
+    Family *family = call->function->family;
+    variant_read_inputs(variant, actuals, call->inputs);
+    for (int i = 0; i < variant->parameters.count; i++)
+        settle_parameter(&call->operands[i], &actuals[variant->parameters.items[i]]);
+    for (int i = 0; i < variant->results.count; i++)
+        TRY(settle_result(call, i));
+    TRY(variant_needs(variant, call->inputs, family->compiler.settings.threads, &call->needs));
+    if (!variant->code.prepare)
+        return FUSEC_OK;
+    return family_prepared(family, variant, call->function->member, call->needs.prepared_bytes,
+                           prepare, call, &call->prepared);
+}

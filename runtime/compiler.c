@@ -1,0 +1,125 @@
+#include "runtime/compiler.h"
+
+#include "passes/pipeline.h"
+#include "runtime/disk_cache.h"
+#include "runtime/error.h"
+
+#include "backend_digest.h"
+
+// The passes are cheap and their outcome is in the text, so the key need know nothing of them.
+static CacheKey key_of(Job *job, const LoopProgram *program, const Target *target) {
+    Text text = {.job = job};
+    text_print(&text, "fusec %s %s\nLLVM %s\n", fusec_version(), BACKEND_DIGEST,
+               backend_llvm_version(job));
+    text_print(&text, "%s %s %s %d %d %d\n", target->triple, target->cpu, target->features,
+               target->vector_bytes, target->vector_registers, target->has_fma);
+    loop_print(&text, program);
+    return cache_key(text_string(&text));
+}
+
+static Code generate(Compiler *compiler, const LoopProgram *program, const Target *target) {
+    Code object = backend_compile(program, target, CODE_OBJECT);
+    compiler->compilations++;
+    return object;
+}
+
+static Code object_of(Compiler *compiler, const LoopProgram *program, const Target *target) {
+    DiskCache cache = {compiler->settings.cache_dir, DISK_CACHE_LIMIT};
+    if (!cache.folder)
+        return generate(compiler, program, target);
+    CacheKey key = key_of(program->job, program, target);
+    Code object = {0};
+    if (disk_cache_load(program->job, &cache, key, &object)) {
+        compiler->disk_hits++;
+        return object;
+    }
+    object = generate(compiler, program, target);
+    disk_cache_store(program->job, &cache, key, object);
+    return object;
+}
+
+typedef struct {
+    Compiler *compiler;
+    const Actual *actuals;
+    const Precedents *precedents;
+    Variant *variant;
+    int actual_count;
+
+    // From compiling, for keeping.
+    Graph *graph;
+    Precedent precedent;
+    const LoopProgram *program;
+} Making;
+
+// The reference runs the frontend's own graph, so that it can judge the passes.
+static void make_interpreted(Job *job, void *data) {
+    Making *making = data;
+    Graph *graph = lower_for_call(job, &making->compiler->origin, making->actuals);
+    variant_keep_signature(making->variant, graph, (Precedent){.actuals = making->actuals},
+                           making->actual_count);
+    making->variant->interpreter = interpreter_create(graph);
+}
+
+static void compile(Job *job, void *data) {
+    Making *making = data;
+    Compiler *compiler = making->compiler;
+    making->graph = lower_for_call(job, &compiler->origin, making->actuals);
+    making->precedent = specialize(making->graph, making->actuals, making->precedents,
+                                   compiler->settings.dynamic_sizes);
+    Target target = backend_host_target(job);
+    target.threads = compiler->settings.threads;
+    Compilation compilation = pipeline_compile(making->graph, &target);
+    making->graph = compilation.graph;
+    making->program = compilation.program;
+
+    Code object = object_of(compiler, compilation.program, &target);
+    if (!compiler->jit)
+        compiler->jit = jit_create(job);
+    making->variant->code = jit_load(job, compiler->jit, object);
+}
+
+static void keep(Job *job, void *data) {
+    (void)job;
+    Making *making = data;
+    variant_keep_signature(making->variant, making->graph, making->precedent, making->actual_count);
+    variant_keep_needs(making->variant, making->program);
+}
+
+// The graphs and the loops live in a job of their own, which ends here.
+static fusec_status make_compiled(Making *making) {
+    Job *job = job_create();
+    fusec_status status = error_run(job, compile, making);
+    if (status == FUSEC_OK)
+        status = error_run(making->variant->job, keep, making);
+    job_destroy(job);
+    return status;
+}
+
+fusec_status compiler_make_variant(Compiler *compiler, const Actual *actuals,
+                                   const Precedents *precedents, Variant *variant) {
+    *variant = (Variant){.job = job_create()};
+    Making making = {
+        .compiler = compiler,
+        .actuals = actuals,
+        .precedents = precedents,
+        .variant = variant,
+        .actual_count = compiler->origin.info->parameter_count,
+    };
+    fusec_status status = compiler->settings.interpret
+                              ? error_run(variant->job, make_interpreted, &making)
+                              : make_compiled(&making);
+    if (status != FUSEC_OK)
+        compiler_discard_variant(compiler, variant);
+    return status;
+}
+
+void compiler_discard_variant(Compiler *compiler, Variant *variant) {
+    if (variant->code.run)
+        jit_unload(compiler->jit, &variant->code);
+    job_destroy(variant->job);
+}
+
+void compiler_release(Compiler *compiler) {
+    jit_destroy(compiler->jit);
+    origin_release(&compiler->origin);
+}

@@ -1,0 +1,23 @@
+// Making variants: from a definition and a call's actuals to loaded code.
+#ifndef FUSEC_RUNTIME_COMPILER_H
+#define FUSEC_RUNTIME_COMPILER_H
+
+#include "runtime/settings.h"
+#include "runtime/variant.h"
+
+// It makes one variant at a time, but any thread may discard one or read the counters.
+typedef struct {
+    Origin origin;
+    Settings settings;
+    Jit *jit; // from the first variant that needs it
+    _Atomic int64_t compilations, disk_hits;
+} Compiler;
+
+fusec_status compiler_make_variant(Compiler *compiler, const Actual *actuals,
+                                   const Precedents *precedents, Variant *variant);
+void compiler_discard_variant(Compiler *compiler, Variant *variant);
+
+// After its variants are discarded.
+void compiler_release(Compiler *compiler);
+
+#endif

@@ -1,0 +1,219 @@
+#include "runtime/disk_cache.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+// An entry is named by its key and the suffix, and a draft of one by more after that.
+#define SUFFIX ".fusec"
+enum { KEY_DIGITS = 32, NAME_BYTES = 64 };
+
+// The object follows.
+typedef struct {
+    CacheKey key, checksum;
+} Header;
+
+static CacheKey hash_bytes(const char *bytes, size_t size) {
+    XXH128_hash_t hash = XXH3_128bits(bytes, size);
+    return (CacheKey){hash.high64, hash.low64};
+}
+
+CacheKey cache_key(const char *description) {
+    return hash_bytes(description, strlen(description));
+}
+
+static Header header_of(CacheKey key, Code object) {
+    return (Header){key, hash_bytes(object.bytes, object.size)};
+}
+
+static void name_entry(char name[NAME_BYTES], CacheKey key) {
+    (void)snprintf(name, NAME_BYTES, "%016" PRIx64 "%016" PRIx64 SUFFIX, key.high, key.low);
+}
+
+static bool is_our_name(const char *name) {
+    return strspn(name, "0123456789abcdef") == KEY_DIGITS && strlen(name) < NAME_BYTES &&
+           strncmp(name + KEY_DIGITS, SUFFIX, strlen(SUFFIX)) == 0;
+}
+
+// Whoever can write an entry can run code in this process.
+static bool is_private(const struct stat *status) {
+    return status->st_uid == geteuid() && !(status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
+// Entries are reached through this descriptor, so the folder that was checked is the one used.
+static int open_folder(const char *path) {
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat status;
+    if (folder < 0 || (fstat(folder, &status) == 0 && is_private(&status)))
+        return folder;
+    close(folder);
+    return -1;
+}
+
+static void make_folders(const char *path) {
+    char prefix[PATH_MAX];
+    if (snprintf(prefix, sizeof prefix, "%s/", path) >= (int)sizeof prefix)
+        return;
+    for (char *slash = prefix; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        (void)mkdir(prefix, S_IRWXU);
+        *slash = '/';
+    }
+}
+
+const char *disk_cache_problem(const DiskCache *cache) {
+    struct stat status;
+    if (stat(cache->folder, &status) != 0)
+        return errno == ENOENT ? NULL : "not used: it cannot be reached";
+    if (!S_ISDIR(status.st_mode))
+        return "not used: it is not a folder";
+    if (!is_private(&status))
+        return "not used: another user owns it or can write to it";
+    return access(cache->folder, W_OK) == 0 ? NULL : "read-only";
+}
+
+// Loading.
+
+typedef struct {
+    int file;
+    CacheKey key;
+    int64_t limit;
+    Code object; // has no bytes unless the entry is sound
+} Reading;
+
+static void read_entry(Job *job, void *data) {
+    Reading *reading = data;
+    struct stat status;
+    if (fstat(reading->file, &status) != 0 || !S_ISREG(status.st_mode) || !is_private(&status) ||
+        status.st_size <= (off_t)sizeof(Header) || status.st_size > reading->limit)
+        return;
+    size_t size = (size_t)status.st_size;
+    char *bytes = job_alloc(job, size + 1, 1);
+    if (read(reading->file, bytes, size) != (ssize_t)size)
+        return;
+    Code object = {bytes + sizeof(Header), size - sizeof(Header)};
+    Header expected = header_of(reading->key, object);
+    if (memcmp(bytes, &expected, sizeof expected) == 0)
+        reading->object = object;
+}
+
+bool disk_cache_load(Job *job, const DiskCache *cache, CacheKey key, Code *object) {
+    int folder = open_folder(cache->folder);
+    if (folder < 0)
+        return false;
+    char name[NAME_BYTES];
+    name_entry(name, key);
+    int file = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    close(folder);
+    if (file < 0)
+        return false;
+
+    Reading reading = {.file = file, .key = key, .limit = cache->limit};
+    bool hit = job_run(job, read_entry, &reading) == FAILURE_NONE && reading.object.bytes;
+    if (hit) {
+        *object = reading.object;
+        (void)futimens(file, NULL); // pruning goes by this time
+    }
+    close(file);
+    return hit;
+}
+
+// Pruning.
+
+typedef struct {
+    char name[NAME_BYTES];
+    struct timespec used;
+    int64_t bytes;
+} Listed;
+
+static int by_use(const void *left, const void *right) {
+    const struct timespec *a = &((const Listed *)left)->used, *b = &((const Listed *)right)->used;
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec < b->tv_sec ? -1 : 1;
+    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+}
+
+typedef struct {
+    DIR *folder;
+    int64_t limit;
+} Pruning;
+
+// Drafts count too, so those of a process that was killed go in the end.
+static void prune(Job *job, void *data) {
+    const Pruning *pruning = data;
+    int folder = dirfd(pruning->folder);
+    VEC(Listed) files = {0};
+    int64_t total = 0;
+    for (const struct dirent *file; (file = readdir(pruning->folder));) {
+        struct stat status;
+        if (!is_our_name(file->d_name) ||
+            fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+            continue;
+        Listed listed = {.used = status.st_mtim, .bytes = status.st_size};
+        memcpy(listed.name, file->d_name, strlen(file->d_name) + 1);
+        VEC_PUSH(job, files, listed);
+        total += listed.bytes;
+    }
+    if (total <= pruning->limit || !files.items)
+        return;
+    qsort(files.items, (size_t)files.count, sizeof(Listed), by_use);
+    for (int i = 0; i < files.count && total > pruning->limit; i++) {
+        (void)unlinkat(folder, files.items[i].name, 0);
+        total -= files.items[i].bytes;
+    }
+}
+
+// Storing.
+
+// Writing past the process's limit on the size of a file would raise a signal.
+static bool may_write(size_t bytes) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+}
+
+static bool write_draft(int folder, const char *name, CacheKey key, Code object) {
+    (void)unlinkat(folder, name, 0);
+    int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0)
+        return false;
+    Header header = header_of(key, object);
+    bool written = write(file, &header, sizeof header) == (ssize_t)sizeof header &&
+                   write(file, object.bytes, object.size) == (ssize_t)object.size;
+    return close(file) == 0 && written;
+}
+
+// No fsync: the checksum catches what a crash leaves half written.
+static void write_entry(int folder, CacheKey key, Code object) {
+    char name[NAME_BYTES], draft[NAME_BYTES + 16];
+    name_entry(name, key);
+    (void)snprintf(draft, sizeof draft, "%s.%d", name, (int)gettid());
+    if (!write_draft(folder, draft, key, object) || renameat(folder, draft, folder, name) != 0)
+        (void)unlinkat(folder, draft, 0);
+}
+
+void disk_cache_store(Job *job, const DiskCache *cache, CacheKey key, Code object) {
+    if (!may_write(sizeof(Header) + object.size))
+        return;
+    make_folders(cache->folder);
+    int folder = open_folder(cache->folder);
+    if (folder < 0)
+        return;
+    write_entry(folder, key, object);
+
+    Pruning pruning = {fdopendir(folder), cache->limit};
+    if (!pruning.folder) {
+        close(folder);
+        return;
+    }
+    (void)job_run(job, prune, &pruning);
+    closedir(pruning.folder);
+}

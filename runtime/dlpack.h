@@ -1,0 +1,33 @@
+// Reading DLPack's description of a tensor.
+#ifndef FUSEC_RUNTIME_DLPACK_H
+#define FUSEC_RUNTIME_DLPACK_H
+
+#include "ir/dtype.h"
+
+#include <fusec/fusec.h>
+
+DLDataType dtype_to_dlpack(DType dtype);
+
+// False for a type that we do not have.
+bool dtype_from_dlpack(DLDataType type, DType *dtype);
+
+// Checks all that can be checked but the data and the strides. `role` and `name` are for messages.
+fusec_status tensor_check(const DLTensor *tensor, const char *role, const char *name, DType *dtype);
+
+// The rest are for a tensor that has passed that check.
+
+// Of element [0, 0, ...].
+void *tensor_address(const DLTensor *tensor);
+
+// Row-major with no gaps. A stride that is never used, as along a size of 1, may be anything.
+bool tensor_is_dense(const DLTensor *tensor);
+
+// The bytes from `low` up to `high`, counted from element [0, 0, ...], hold every element.
+typedef struct {
+    int64_t low, high;
+} Extent;
+
+// False if it overflows. That of an empty tensor is zeroed.
+bool tensor_extent(const DLTensor *tensor, Extent *extent);
+
+#endif

@@ -1,0 +1,244 @@
+#include "runtime/family.h"
+
+#include "runtime/error.h"
+#include "support/memory.h"
+
+#include <stdalign.h>
+
+typedef struct Prepared {
+    struct Prepared *next;
+    MemberId member;
+    int64_t bytes;
+    alignas(CACHE_LINE) char data[];
+} Prepared;
+
+typedef struct KeptVariant {
+    Variant variant; // first, so that its address is this one's
+    atomic_int references;
+    _Atomic int64_t used; // the family's clock at its latest call
+    Prepared *prepared;   // guarded by the family's lock
+} KeptVariant;
+
+// Life and death.
+
+typedef struct {
+    Family *family;
+    const fusec_options *options;
+} Founding;
+
+static void settle(Job *job, void *data) {
+    const Founding *founding = data;
+    Compiler *compiler = &founding->family->compiler;
+    compiler->settings = settings_from_options(job, founding->options);
+    const FunctionInfo *info = compiler->origin.info;
+    if (info->parameter_count > MAX_PARAMETERS)
+        job_fail(job, FAILURE_PROGRAM, "'%s' has %d parameters, but the most is %d", info->name,
+                 info->parameter_count, MAX_PARAMETERS);
+}
+
+static void destroy(Family *family) {
+    for (int i = 0; i < family->variant_count; i++)
+        family_release(family, &family->variants[i]->variant);
+    compiler_release(&family->compiler);
+    scratch_drain(&family->scratch);
+    pthread_mutex_destroy(&family->making);
+    pthread_rwlock_destroy(&family->lock);
+    job_destroy(family->job);
+    memory_free(family);
+}
+
+fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
+                           Family **family) {
+    Family *made = memory_alloc(sizeof(Family));
+    if (!made)
+        return error_no_memory();
+    made->job = job_create();
+    made->making = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    // By default a steady stream of warm calls would keep a new variant out for ever.
+    made->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    fusec_status status = origin_find(module, name, &made->compiler.origin);
+    if (status == FUSEC_OK)
+        status = error_run(made->job, settle, &(Founding){made, options});
+    if (status == FUSEC_OK)
+        *family = made;
+    else
+        destroy(made);
+    return status;
+}
+
+MemberId family_join(Family *family) {
+    family->members++;
+    return family->next_member++;
+}
+
+// The link to the member's entry, or the NULL at the end of the list.
+static Prepared **link_to_prepared(KeptVariant *kept, MemberId member) {
+    Prepared **link = &kept->prepared;
+    while (*link && (*link)->member != member)
+        link = &(*link)->next;
+    return link;
+}
+
+void family_leave(Family *family, MemberId member) {
+    pthread_rwlock_wrlock(&family->lock);
+    for (int i = 0; i < family->variant_count; i++) {
+        Prepared **link = link_to_prepared(family->variants[i], member), *prepared = *link;
+        if (prepared)
+            *link = prepared->next;
+        memory_free(prepared);
+    }
+    pthread_rwlock_unlock(&family->lock);
+    if (--family->members == 0)
+        destroy(family);
+}
+
+// Variants.
+
+static KeptVariant *find(Family *family, const Actual *actuals) {
+    KeptVariant *found = NULL;
+    pthread_rwlock_rdlock(&family->lock);
+    for (int i = 0; i < family->variant_count && !found; i++) {
+        if (variant_accepts(&family->variants[i]->variant, actuals))
+            found = family->variants[i];
+    }
+    if (found) {
+        atomic_fetch_add_explicit(&found->references, 1, memory_order_relaxed);
+        atomic_store_explicit(&found->used, family->clock, memory_order_relaxed);
+    }
+    pthread_rwlock_unlock(&family->lock);
+    return found;
+}
+
+static KeptVariant *remove_stalest(Family *family) {
+    int stalest = 0;
+    for (int i = 1; i < family->variant_count; i++) {
+        if (family->variants[i]->used < family->variants[stalest]->used)
+            stalest = i;
+    }
+    KeptVariant *removed = family->variants[stalest];
+    family->variant_count--;
+    for (int i = stalest; i < family->variant_count; i++)
+        family->variants[i] = family->variants[i + 1];
+    return removed;
+}
+
+static void insert(Family *family, KeptVariant *kept) {
+    pthread_rwlock_wrlock(&family->lock);
+    KeptVariant *removed = family->variant_count == MAX_VARIANTS ? remove_stalest(family) : NULL;
+    kept->used = ++family->clock;
+    family->variants[family->variant_count++] = kept;
+    pthread_rwlock_unlock(&family->lock);
+    if (removed)
+        family_release(family, &removed->variant);
+}
+
+// Only the holder of `making` changes the list, so it may read it without the lock.
+static fusec_status make(Family *family, const Actual *actuals, KeptVariant **made) {
+    const Precedent *items[MAX_VARIANTS];
+    Precedents precedents = {.items = items};
+    for (int i = 0; i < family->variant_count; i++) {
+        const Variant *variant = &family->variants[i]->variant;
+        if (variant_is_like(variant, actuals))
+            items[precedents.count++] = &variant->precedent;
+    }
+    KeptVariant *kept = memory_alloc(sizeof(KeptVariant));
+    if (!kept)
+        return error_no_memory();
+    fusec_status status =
+        compiler_make_variant(&family->compiler, actuals, &precedents, &kept->variant);
+    if (status != FUSEC_OK) {
+        memory_free(kept);
+        return status;
+    }
+    atomic_init(&kept->references, 2); // the list's and the caller's
+    insert(family, kept);
+    *made = kept;
+    return FUSEC_OK;
+}
+
+fusec_status family_acquire(Family *family, const Actual *actuals, const Variant **variant) {
+    fusec_status status = FUSEC_OK;
+    KeptVariant *kept = find(family, actuals);
+    if (!kept) {
+        pthread_mutex_lock(&family->making);
+        kept = find(family, actuals); // another thread may just have made it
+        if (!kept)
+            status = make(family, actuals, &kept);
+        pthread_mutex_unlock(&family->making);
+    }
+    *variant = (const Variant *)kept;
+    return status;
+}
+
+void family_release(Family *family, const Variant *variant) {
+    KeptVariant *kept = (KeptVariant *)variant;
+    if (--kept->references > 0)
+        return;
+    while (kept->prepared) {
+        Prepared *prepared = kept->prepared;
+        kept->prepared = prepared->next;
+        memory_free(prepared);
+    }
+    compiler_discard_variant(&family->compiler, &kept->variant);
+    memory_free(kept);
+}
+
+int family_variant_count(Family *family) {
+    pthread_rwlock_rdlock(&family->lock);
+    int count = family->variant_count;
+    pthread_rwlock_unlock(&family->lock);
+    return count;
+}
+
+// What is computed once from bound arguments.
+
+static Prepared *find_prepared(Family *family, KeptVariant *kept, MemberId member) {
+    pthread_rwlock_rdlock(&family->lock);
+    Prepared *prepared = *link_to_prepared(kept, member);
+    pthread_rwlock_unlock(&family->lock);
+    return prepared;
+}
+
+static void insert_prepared(Family *family, KeptVariant *kept, Prepared *prepared) {
+    pthread_rwlock_wrlock(&family->lock);
+    prepared->next = kept->prepared;
+    kept->prepared = prepared;
+    pthread_rwlock_unlock(&family->lock);
+}
+
+static fusec_status make_prepared(MemberId member, int64_t bytes,
+                                  fusec_status (*fill)(const void *, char *), const void *data,
+                                  Prepared **made) {
+    Prepared *prepared = memory_alloc_data(sizeof(Prepared) + (size_t)bytes);
+    if (!prepared)
+        return error_no_memory();
+    prepared->member = member;
+    prepared->bytes = bytes;
+    fusec_status status = fill(data, prepared->data);
+    if (status == FUSEC_OK)
+        *made = prepared;
+    else
+        memory_free(prepared);
+    return status;
+}
+
+fusec_status family_prepared(Family *family, const Variant *variant, MemberId member, int64_t bytes,
+                             fusec_status (*fill)(const void *, char *), const void *data,
+                             char **prepared) {
+    KeptVariant *kept = (KeptVariant *)variant;
+    fusec_status status = FUSEC_OK;
+    Prepared *found = find_prepared(family, kept, member);
+    if (!found) {
+        pthread_mutex_lock(&family->making);
+        found = find_prepared(family, kept, member);
+        if (!found && (status = make_prepared(member, bytes, fill, data, &found)) == FUSEC_OK)
+            insert_prepared(family, kept, found);
+        pthread_mutex_unlock(&family->making);
+    }
+    if (!found)
+        return status;
+    if (found->bytes != bytes)
+        return error_set(FAILURE_INTERNAL, "internal error: prepared data depends on the call");
+    *prepared = found->data;
+    return FUSEC_OK;
+}

@@ -1,0 +1,51 @@
+// A family is what a function shares with those bound from it: its variants above all.
+//
+// Any thread may call these. Finding a variant that exists allocates nothing, and waits neither
+// for other callers nor for a compilation.
+#ifndef FUSEC_RUNTIME_FAMILY_H
+#define FUSEC_RUNTIME_FAMILY_H
+
+#include "runtime/compiler.h"
+#include "runtime/scratch.h"
+
+#include <pthread.h>
+
+// Past this many, the variant that was used longest ago goes.
+enum { MAX_VARIANTS = 64 };
+
+// Tells apart the functions of a family, even from those that have been freed.
+typedef int64_t MemberId;
+
+typedef struct {
+    Job *job; // holds the settings' strings
+    Compiler compiler;
+    ScratchPool scratch;
+    atomic_int members;
+    _Atomic MemberId next_member;
+
+    pthread_mutex_t making; // held while a variant is made or prepared
+    pthread_rwlock_t lock;  // guards what follows; held for writing only briefly
+    struct KeptVariant *variants[MAX_VARIANTS]; // oldest first, so special before general
+    int variant_count;
+    int64_t clock; // counts the variants ever made
+} Family;
+
+// A family with no members yet. It is freed when the last one leaves.
+fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
+                           Family **family);
+MemberId family_join(Family *family);
+void family_leave(Family *family, MemberId member);
+
+// Finds or makes a variant for the call. It stays usable until it is released.
+fusec_status family_acquire(Family *family, const Actual *actuals, const Variant **variant);
+void family_release(Family *family, const Variant *variant);
+
+// Frame.prepared for this member and variant, which lasts while both do. The first request calls
+// fill(data, prepared) on `bytes` of new memory.
+fusec_status family_prepared(Family *family, const Variant *variant, MemberId member, int64_t bytes,
+                             fusec_status (*fill)(const void *, char *), const void *data,
+                             char **prepared);
+
+int family_variant_count(Family *family);
+
+#endif

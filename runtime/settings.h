@@ -1,0 +1,19 @@
+// A function's options, with the environment and the defaults filled in.
+#ifndef FUSEC_RUNTIME_SETTINGS_H
+#define FUSEC_RUNTIME_SETTINGS_H
+
+#include "runtime/parallel.h"
+#include "support/job.h"
+
+typedef struct {
+    bool interpret;
+    bool dynamic_sizes;
+    int threads;
+    ThreadPool pool;
+    const char *cache_dir; // NULL when there is no disk cache
+} Settings;
+
+// The options may be NULL.
+Settings settings_from_options(Job *job, const fusec_options *options);
+
+#endif

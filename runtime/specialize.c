@@ -1,0 +1,205 @@
+// Constant sizes make better code, but each new value then costs a compilation. So a size is pinned
+// according to its role, and to how earlier calls differed from this one.
+//
+// Whatever the order of calls, any steps and batches need at most four variants: the first call's,
+// and those for any batch, for a batch of 1 and for a single step.
+#include "runtime/specialize.h"
+
+#include "passes/pipeline.h"
+
+// After this many variants for like arguments, the next pins nothing, and so is the last.
+enum { MAX_SPECIAL_VARIANTS = 12 };
+
+// Where a symbol has several roles, the later one counts.
+typedef enum {
+    ROLE_OUTER, // such as a batch: pinned until it is seen to vary, and when it is 1
+    ROLE_WIDTH, // of rows and weights: pinned, since tiles are cut to fit it
+    ROLE_STEPS, // not pinned, but in a call of one step, which then need not pack its weights
+    ROLE_FREE,  // an integer argument or a stride: not pinned
+} Role;
+
+typedef struct {
+    Graph *graph;
+    const Precedents *precedents;
+    Role *roles; // by slot
+    bool one_step;
+} Policy;
+
+// Strides.
+
+static const Size *stride_of(Graph *graph, const Parameter *parameter, const Actual *actual,
+                             int dim) {
+    if (parameter->bound || actual_stride_kind(actual, dim) != STRIDE_ANY)
+        return size_constant(graph->sizes, actual->strides[dim]);
+    const char *name = job_format(graph->job, "%s_stride%d", parameter->name, dim);
+    Atom *symbol = graph_add_input(graph, name, INT64_MIN, INPUT_STRIDE, parameter->argument, dim);
+    symbol->has_hint = true;
+    symbol->hint = actual->strides[dim];
+    return symbol->size;
+}
+
+static void add_strides(Graph *graph, Parameter *parameter, const Actual *actual) {
+    const Size **strides = NEW_ARRAY(graph->job, const Size *, actual->argument.rank);
+    for (int d = 0; d < actual->argument.rank; d++)
+        strides[d] = stride_of(graph, parameter, actual, d);
+    parameter->strides = strides;
+}
+
+Graph *lower_for_call(Job *job, const Origin *origin, const Actual *actuals) {
+    int count = origin->info->parameter_count;
+    Argument *arguments = NEW_ARRAY(job, Argument, count);
+    for (int i = 0; i < count; i++)
+        arguments[i] = actuals[i].argument;
+    Graph *graph = origin_lower(job, origin, arguments);
+    for (int i = 0; i < graph->parameters.count; i++) {
+        Parameter *parameter = &graph->parameters.items[i];
+        const Actual *actual = &actuals[parameter->argument];
+        parameter->bound = actual->argument.bound;
+        if (actual->layout != LAYOUT_DENSE)
+            add_strides(graph, parameter, actual);
+    }
+    return graph;
+}
+
+// Roles.
+
+typedef struct {
+    Role *roles;
+    Role role;
+} Marking;
+
+static void mark_symbol(const Atom *symbol, void *data) {
+    const Marking *marking = data;
+    if (symbol->kind == ATOM_INPUT && marking->roles[symbol->slot] < marking->role)
+        marking->roles[symbol->slot] = marking->role;
+}
+
+static void mark(Policy *policy, const Size *size, Role role) {
+    size_visit_symbols(size_resolve(size), mark_symbol, &(Marking){policy->roles, role});
+}
+
+static void mark_steps(Policy *policy, const Region *region) {
+    FOR_EACH (node, region->nodes) {
+        if (node->op == OP_SCAN)
+            mark(policy, node->attr.size, ROLE_STEPS);
+        if (node->body)
+            mark_steps(policy, node->body);
+    }
+}
+
+static bool counts_steps(const Policy *policy, const Size *size) {
+    const Atom *atom = size_as_atom(size_resolve(size));
+    return atom && atom->kind == ATOM_INPUT && policy->roles[atom->slot] == ROLE_STEPS;
+}
+
+// A tensor has rows if, steps aside, it has two dimensions: the B of a mask [T, B] is no width.
+static void mark_width(Policy *policy, const Shape *shape) {
+    int dims = 0;
+    for (int d = 0; d < shape->rank; d++)
+        dims += !counts_steps(policy, shape->dims[d]);
+    if (dims >= 2)
+        mark(policy, shape->dims[shape->rank - 1], ROLE_WIDTH);
+}
+
+static void find_roles(Policy *policy) {
+    const Graph *graph = policy->graph;
+    mark_steps(policy, graph->body);
+    FOR_EACH (parameter, graph->body->params)
+        mark_width(policy, &parameter->shape);
+    FOR_EACH (result, graph->body->outputs)
+        mark_width(policy, &result->shape);
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (graph->inputs.items[i].kind != INPUT_DIM)
+            mark(policy, graph->inputs.items[i].symbol->size, ROLE_FREE);
+    }
+}
+
+// Pinning.
+
+static void pin(Graph *graph, const Input *input) {
+    int64_t value = 0;
+    JOB_ASSERT(graph->job, graph_pin(graph, input->symbol->size, &value));
+}
+
+// Sends calls in which the input is 1 to another variant.
+static void exclude_one(Graph *graph, const Input *input) {
+    const Size *one = size_constant(graph->sizes, 1);
+    JOB_ASSERT(graph->job, graph_require_unequal(graph, input->symbol->size, one));
+}
+
+// Returns whether any tensor is bound.
+static bool pin_bound(Graph *graph, const Actual *actuals) {
+    bool any = false;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Input *input = &graph->inputs.items[i];
+        if (input->kind == INPUT_DIM && actuals[input->argument].argument.bound) {
+            pin(graph, input);
+            any = true;
+        }
+    }
+    return any;
+}
+
+// Returns whether the call has one step.
+static bool settle_steps(Policy *policy) {
+    Graph *graph = policy->graph;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (policy->roles[i] == ROLE_STEPS && graph->inputs.items[i].symbol->hint != 1) {
+            exclude_one(graph, &graph->inputs.items[i]);
+            return false;
+        }
+    }
+    bool any = false;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        if (policy->roles[i] == ROLE_STEPS) {
+            pin(graph, &graph->inputs.items[i]);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void settle_outer(Policy *policy, const Input *input) {
+    int64_t value = input->symbol->hint;
+    bool varied = false, steps_varied = false;
+    FOR_EACH (precedent, *policy->precedents) {
+        varied |= actual_input(precedent->actuals, input) != value;
+        steps_varied |= precedent->one_step != policy->one_step;
+    }
+    bool worth_pinning = value == 1 ? !(varied && policy->one_step) : !varied && !steps_varied;
+    if (worth_pinning)
+        pin(policy->graph, input);
+    else if (!policy->one_step)
+        exclude_one(policy->graph, input);
+}
+
+// Any other input is a constant already, or follows from these.
+static bool is_independent(const Input *input) {
+    return size_resolve(input->symbol->size) == input->symbol->size;
+}
+
+static void settle_sizes(Policy *policy) {
+    for (int i = 0; i < policy->graph->inputs.count; i++) {
+        const Input *input = &policy->graph->inputs.items[i];
+        if (!is_independent(input))
+            continue;
+        if (policy->roles[i] == ROLE_WIDTH)
+            pin(policy->graph, input);
+        else if (policy->roles[i] == ROLE_OUTER)
+            settle_outer(policy, input);
+    }
+}
+
+Precedent specialize(Graph *graph, const Actual *actuals, const Precedents *precedents,
+                     bool dynamic) {
+    Policy policy = {graph, precedents, NEW_ARRAY(graph->job, Role, graph->inputs.count), false};
+    bool has_bound = pin_bound(graph, actuals);
+    if (!dynamic && precedents->count < MAX_SPECIAL_VARIANTS) {
+        find_roles(&policy);
+        // Bound weights are packed anyway, and blocks of any length must give the same bits.
+        policy.one_step = !has_bound && settle_steps(&policy);
+        settle_sizes(&policy);
+    }
+    pipeline_tidy(graph);
+    return (Precedent){actuals, policy.one_step};
+}

@@ -1,0 +1,24 @@
+// Which of a call's sizes its code is compiled for, and which stay run-time values.
+#ifndef FUSEC_RUNTIME_SPECIALIZE_H
+#define FUSEC_RUNTIME_SPECIALIZE_H
+
+#include "runtime/actual.h"
+#include "runtime/module.h"
+
+// A call for which a variant was made.
+typedef struct {
+    const Actual *actuals;
+    bool one_step; // its step counts were all 1, and were pinned
+} Precedent;
+
+// The earlier calls whose actuals are like this one's.
+typedef VEC(const Precedent *) Precedents;
+
+// The graph for these actuals' kinds and strides, with every size still a symbol.
+Graph *lower_for_call(Job *job, const Origin *origin, const Actual *actuals);
+
+// Pins what is worth pinning, and tidies the graph. With `dynamic` that is only what is bound.
+Precedent specialize(Graph *graph, const Actual *actuals, const Precedents *precedents,
+                     bool dynamic);
+
+#endif

@@ -1,0 +1,67 @@
+// A variant is a function compiled for one class of calls, with no more of its graph than it takes
+// to recognise such a call and to size its results. It never changes once it is made.
+#ifndef FUSEC_RUNTIME_VARIANT_H
+#define FUSEC_RUNTIME_VARIANT_H
+
+#include "codegen/llvm/backend.h"
+#include "ir/interpret.h"
+#include "runtime/specialize.h"
+
+// An input, and the values that it may have.
+typedef struct {
+    Input input;
+    int64_t least, most;
+} InputRange;
+
+typedef struct {
+    const char *name;
+    DType dtype;
+    Shape shape;
+} Result;
+
+typedef struct {
+    Job *job; // holds all that follows
+    Precedent precedent;
+    int actual_count;
+
+    SizePool *sizes;
+    VEC(InputRange) inputs; // by slot
+    VEC(Guard) guards;      // those that the ranges do not imply
+    VEC(int) parameters;    // the actual behind each of Frame.buffers, up to the results
+    VEC(Result) results;
+
+    // It has either an interpreter, or all the rest.
+    const Interpreter *interpreter;
+    LoadedCode code;
+    const Size *shared_bytes, *thread_bytes, *prepared_bytes, *useful_threads;
+    VEC(const char *) fault_texts;
+} Variant;
+
+// Each copies into the variant's job, which must be running.
+void variant_keep_signature(Variant *variant, const Graph *graph, Precedent precedent,
+                            int actual_count);
+void variant_keep_needs(Variant *variant, const LoopProgram *program);
+
+// Whether each actual is like that of the variant's own first call.
+bool variant_is_like(const Variant *variant, const Actual *actuals);
+
+// Whether the variant is right for this call.
+bool variant_accepts(const Variant *variant, const Actual *actuals);
+
+void variant_read_inputs(const Variant *variant, const Actual *actuals, int64_t *inputs);
+
+// What one run needs.
+typedef struct {
+    int threads;
+    int64_t scratch_bytes, prepared_bytes;
+} Needs;
+
+// With at most `threads` threads.
+fusec_status variant_needs(const Variant *variant, const int64_t *inputs, int threads,
+                           Needs *needs);
+
+// Fills in the result's sizes, and how many bytes it takes.
+fusec_status variant_result_shape(const Variant *variant, const int64_t *inputs, int result,
+                                  int64_t *dims, int64_t *bytes);
+
+#endif
