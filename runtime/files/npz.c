@@ -1,0 +1,66 @@
+// NumPy's .npz format: a zip archive of .npy files.
+#include "runtime/files/formats.h"
+
+#include <string.h>
+#include <zip.h>
+
+static bool ends_with(const char *name, const char *ending) {
+    size_t length = strlen(name), tail = strlen(ending);
+    return length >= tail && strcmp(name + length - tail, ending) == 0;
+}
+
+static void open_archive(Reader *reader) {
+    int code = 0;
+    reader->archive = zip_open(reader->path, ZIP_RDONLY, &code);
+    if (reader->archive)
+        return;
+    char cause[128];
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    (void)snprintf(cause, sizeof cause, "%s", zip_error_strerror(&error));
+    zip_error_fini(&error);
+    reader_fail(reader, "the archive is damaged or cut short: %s", cause);
+}
+
+static _Noreturn void fail_damaged(const Reader *reader) {
+    reader_fail(reader, "the archive is damaged: %s", zip_strerror(reader->archive));
+}
+
+static void list_keys(Reader *reader) {
+    zip_int64_t count = zip_get_num_entries(reader->archive, 0);
+    for (zip_int64_t i = 0; i < count; i++) {
+        const char *name = zip_get_name(reader->archive, (zip_uint64_t)i, 0);
+        if (!name)
+            fail_damaged(reader);
+        if (ends_with(name, "data.pkl"))
+            reader_fail(reader, PYTORCH_ADVICE);
+        if (ends_with(name, ".npy"))
+            VEC_PUSH(reader->job, reader->keys,
+                     job_format(reader->job, "%.*s", (int)(strlen(name) - strlen(".npy")), name));
+    }
+}
+
+static void read_member(Reader *reader, const char *name) {
+    zip_stat_t status;
+    if (zip_stat(reader->archive, name, 0, &status) != 0 || status.size > INT64_MAX)
+        fail_damaged(reader);
+    reader->member = zip_fopen_index(reader->archive, status.index, 0);
+    if (!reader->member)
+        reader_fail(reader, "%s", zip_strerror(reader->archive));
+    reader->left = (int64_t)status.size;
+    npy_read(reader);
+
+    // libzip tests the checksum when a read meets the end.
+    char beyond = 0;
+    if (reader->with_data && zip_fread(reader->member, &beyond, 1) != 0)
+        reader_fail(reader, "the archive is damaged: %s", zip_file_strerror(reader->member));
+}
+
+void npz_read(Reader *reader) {
+    open_archive(reader);
+    list_keys(reader);
+    if (!reader->pool)
+        return;
+    reader_require_key(reader);
+    read_member(reader, job_format(reader->job, "%s.npy", reader->key));
+}
