@@ -12,5 +12,10 @@ include(cmake/LLVM.cmake)
 add_subdirectory(support)
 add_subdirectory(ir)
 
+add_subdirectory(runtime/files)
+if(TARGET fusec_runtime)
+  add_subdirectory(tools/fusec)
+endif()
+
 enable_testing()
 add_subdirectory(test)

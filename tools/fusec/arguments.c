@@ -1,0 +1,218 @@
+// From a command line to a function and its arguments.
+#include "runtime/files/tensor_file.h"
+#include "tools/fusec/cli.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { SKIPPED_KEYS_SHOWN = 8 };
+
+// Where a parameter's argument comes from: a VALUE, or else a key in a file, or else nowhere.
+typedef struct {
+    const char *value;
+    const char *path, *key;
+} Source;
+
+typedef struct {
+    Cli *cli;
+    bool with_data;
+    Words names;     // of the parameters
+    Source *sources; // likewise
+    Arguments arguments;
+} Binder;
+
+void open_function(Cli *cli) {
+    const char *file = cli->line.operand, *name = flag_value(cli, FLAG_FN);
+    int device = flag_choice(cli, FLAG_DEVICE);
+    fusec_options options = {
+        .size = sizeof options,
+        .device = device < 0 ? FUSEC_DEVICE_CPU : (fusec_device)device,
+        .threads = flag_count(cli, FLAG_THREADS),
+    };
+    if (!file && !name)
+        cli_misuse(cli, "name a .fuse file, or a standard function with --fn");
+    if (file)
+        cli_check(cli, fusec_module_load(file, &cli->module));
+    cli_check(cli, fusec_function_create(cli->module, name, &options, &cli->function));
+}
+
+static char *name_of_key(Job *job, const char *key) {
+    char *name = job_format(job, "%s", key);
+    for (char *dot = name; (dot = strchr(dot, '.'));)
+        *dot = '_';
+    return name;
+}
+
+static void note_skipped(Binder *binder, const char *path, Words skipped) {
+    Text keys = {.job = binder->cli->job};
+    FOR_EACH (key, skipped)
+        if (key_index < SKIPPED_KEYS_SHOWN)
+            text_print(&keys, "%s%s", key_index ? ", " : "", key);
+    if (skipped.count > SKIPPED_KEYS_SHOWN)
+        text_print(&keys, " and %d more", skipped.count - SKIPPED_KEYS_SHOWN);
+    (void)fprintf(stderr, "fusec: note: skipped what matches no parameter of '%s' in '%s': %s\n",
+                  fusec_function_name(binder->cli->function), path, text_string(&keys));
+}
+
+static void match_inputs(Binder *binder, const char *path) {
+    Job *job = binder->cli->job;
+    TensorKeys keys = tensor_file_keys(job, path);
+    if (keys.count == 0)
+        (void)fprintf(stderr, "fusec: note: '%s' holds no tensors\n", path);
+    Words skipped = {0};
+    FOR_EACH (key, keys) {
+        int parameter = words_find(binder->names, name_of_key(job, key));
+        if (parameter < 0) {
+            VEC_PUSH(job, skipped, key);
+            continue;
+        }
+        Source *source = &binder->sources[parameter];
+        if (source->path == path)
+            job_fail(job, FAILURE_FILE, "both '%s' and '%s' in '%s' stand for the parameter '%s'",
+                     source->key, key, path, binder->names.items[parameter]);
+        *source = (Source){.path = path, .key = key};
+    }
+    if (skipped.count)
+        note_skipped(binder, path, skipped);
+}
+
+static void match_assignment(Binder *binder, const char *assignment) {
+    Cli *cli = binder->cli;
+    size_t length = strcspn(assignment, "=");
+    const char *name = job_format(cli->job, "%.*s", (int)length, assignment);
+    const char *value = assignment + length + 1;
+    if (!*name || !*value)
+        cli_misuse(cli, "expected NAME=VALUE, not '%s'", assignment);
+    int parameter = words_find(binder->names, name);
+    if (parameter < 0)
+        job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no parameter '%s'%s",
+                 fusec_function_name(cli->function), name,
+                 words_hint(cli->job, binder->names, name));
+    binder->sources[parameter] = (Source){.value = value};
+}
+
+static void bind_tensor(Binder *binder, int parameter, Tensor tensor) {
+    Job *job = binder->cli->job;
+    DLTensor *described = NEW(job, DLTensor);
+    *described = (DLTensor){
+        .data = tensor.data,
+        .device = {kDLCPU, 0},
+        .ndim = tensor.rank,
+        .dtype = dtype_to_dlpack(tensor.dtype),
+        .shape = job_copy(job, tensor.dims, TENSOR_MAX_RANK, sizeof(int64_t)),
+    };
+    Arguments *arguments = &binder->arguments;
+    arguments->items[parameter] = (fusec_argument){.kind = FUSEC_ARG_TENSOR, .tensor = described};
+    arguments->addresses[parameter] = tensor.data;
+    if (binder->with_data)
+        arguments->bytes += tensor_bytes(&tensor);
+}
+
+static void bind_file(Binder *binder, int parameter, const char *path, const char *key) {
+    bind_tensor(binder, parameter,
+                tensor_file_read(&binder->cli->tensors, path, key, binder->with_data));
+}
+
+// Reads the dimensions of a type such as `f32[100,16,64]`, from just after its bracket.
+static bool parse_dims(const char *at, Tensor *tensor) {
+    for (at += strspn(at, " "); *at != ']'; at += strspn(at, " ")) {
+        char *end = NULL;
+        errno = 0;
+        int64_t size = strtoll(at, &end, 10);
+        if (end == at || errno || size < 0 || tensor->rank == TENSOR_MAX_RANK)
+            return false;
+        tensor->dims[tensor->rank++] = size;
+        at = end + strspn(end, " ");
+        if (*at == ',')
+            at++;
+        else if (*at != ']')
+            return false;
+    }
+    return at[1] == '\0';
+}
+
+static bool parse_type(Cli *cli, const char *value, Tensor *tensor) {
+    size_t length = strcspn(value, "[");
+    if (!value[length] ||
+        !dtype_from_name(job_format(cli->job, "%.*s", (int)length, value), &tensor->dtype))
+        return false;
+    if (!parse_dims(value + length + 1, tensor))
+        cli_misuse(cli, "'%s' is not a type such as f32[100,16,64], with at most %d sizes", value,
+                   TENSOR_MAX_RANK);
+    if (tensor_bytes(tensor) < 0)
+        cli_misuse(cli, "'%s' has too many elements", value);
+    return true;
+}
+
+// Where the path ends in `x.npy`, `x.npz:key` or `x.safetensors:key`. NULL in any other value.
+static const char *end_of_path(const char *value) {
+    static const char *const endings[] = {".npy", ".npz", ".safetensors"};
+    for (const char *dot = strchr(value, '.'); dot; dot = strchr(dot + 1, '.')) {
+        size_t length = strcspn(dot, ":");
+        for (int i = 0; i < COUNT_OF(endings); i++)
+            if (length == strlen(endings[i]) && strncasecmp(dot, endings[i], length) == 0)
+                return dot + length;
+    }
+    return NULL;
+}
+
+static void bind_word(Binder *binder, int parameter, const char *value) {
+    Cli *cli = binder->cli;
+    // A file of another kind is better turned down by the reader than taken for a string.
+    bool is_path = strpbrk(value, "./") && access(value, F_OK) == 0;
+    const char *end = value;
+    (void)read_double(value, &end);
+    if (is_path && *end)
+        bind_file(binder, parameter, value, NULL);
+    else
+        binder->arguments.items[parameter] =
+            inspect_read_argument(cli->job, cli->function, parameter, value);
+}
+
+static void bind_value(Binder *binder, int parameter, const char *value) {
+    Cli *cli = binder->cli;
+    Tensor tensor = {0};
+    const char *end = end_of_path(value);
+    if (end) {
+        bind_file(binder, parameter, job_format(cli->job, "%.*s", (int)(end - value), value),
+                  *end ? end + 1 : NULL);
+    } else if (parse_type(cli, value, &tensor)) {
+        if (binder->with_data) {
+            tensor.data = tensor_pool_alloc(&cli->tensors, (size_t)tensor_bytes(&tensor));
+            fill_with_random_data(&tensor, binder->names.items[parameter]);
+        }
+        bind_tensor(binder, parameter, tensor);
+    } else {
+        bind_word(binder, parameter, value);
+    }
+}
+
+Arguments read_arguments(Cli *cli, bool with_data) {
+    Job *job = cli->job;
+    int count = fusec_function_parameter_count(cli->function);
+    Binder binder = {
+        .cli = cli,
+        .with_data = with_data,
+        .sources = NEW_ARRAY(job, Source, count),
+        .arguments = {.count = count,
+                      .items = NEW_ARRAY(job, fusec_argument, count),
+                      .addresses = NEW_ARRAY(job, const void *, count)},
+    };
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(job, binder.names, fusec_function_parameter_name(cli->function, i));
+
+    // All sources are matched before any is read, so that one which loses is never loaded.
+    FOR_EACH (path, cli->line.flags[FLAG_INPUTS])
+        match_inputs(&binder, path);
+    FOR_EACH (assignment, cli->line.assignments)
+        match_assignment(&binder, assignment);
+    for (int i = 0; i < count; i++) {
+        if (binder.sources[i].value)
+            bind_value(&binder, i, binder.sources[i].value);
+        else if (binder.sources[i].path)
+            bind_file(&binder, i, binder.sources[i].path, binder.sources[i].key);
+    }
+    return binder.arguments;
+}

@@ -1,0 +1,126 @@
+// fusec bench
+#include "tools/fusec/cli.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { FEWEST_SAMPLES = 5 };
+static const double WARM_UP_SECONDS = 0.05;
+static const double MEASURED_SECONDS = 0.5;
+static const double SHORTEST_SAMPLE_SECONDS = 1e-4; // so that reading the clock does not count
+
+typedef struct {
+    Cli *cli;
+    Arguments arguments;
+    Results results;
+    void *scratch;
+} Bench;
+
+typedef struct {
+    double compile_seconds, median_seconds, least_seconds;
+    bool from_disk_cache;
+    int64_t calls;
+    double gflops, gbytes; // a second
+} Figures;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static double time_calls(const Bench *bench, int64_t calls) {
+    double start = now();
+    for (int64_t i = 0; i < calls; i++)
+        cli_check(bench->cli, fusec_plan_run(bench->cli->plan, bench->arguments.addresses,
+                                             bench->results.addresses, bench->scratch));
+    return now() - start;
+}
+
+// Returns how many calls make one sample.
+static int64_t warm_up(const Bench *bench) {
+    int64_t calls = 1;
+    for (double start = now(); now() - start < WARM_UP_SECONDS;)
+        if (time_calls(bench, calls) < SHORTEST_SAMPLE_SECONDS)
+            calls *= 2;
+    return calls;
+}
+
+static int compare_times(const void *a, const void *b) {
+    double first = *(const double *)a, second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+static void measure_calls(const Bench *bench, Figures *figures) {
+    int64_t calls = warm_up(bench);
+    VEC(double) samples = {0};
+    double start = now();
+    do
+        VEC_PUSH(bench->cli->job, samples, time_calls(bench, calls) / (double)calls);
+    while (samples.count < FEWEST_SAMPLES || now() - start < MEASURED_SECONDS);
+    qsort(samples.items, (size_t)samples.count, sizeof(double), compare_times);
+    figures->median_seconds = samples.items[samples.count / 2];
+    figures->least_seconds = samples.items[0];
+    figures->calls = calls * samples.count;
+}
+
+static const char *format_time(Job *job, double seconds) {
+    if (seconds >= 1)
+        return job_format(job, "%.2f s", seconds);
+    return seconds >= 1e-3 ? job_format(job, "%.2f ms", seconds * 1e3)
+                           : job_format(job, "%.2f us", seconds * 1e6);
+}
+
+static void print_figures(Cli *cli, const Figures *figures) {
+    Job *job = cli->job;
+    text_print(&cli->out, "function: %s\n", fusec_function_name(cli->function));
+    text_print(&cli->out, "threads:  %d\n", cli->explanation.threads);
+    text_print(&cli->out, "compile:  %s%s\n", format_time(job, figures->compile_seconds),
+               figures->from_disk_cache ? " (from the disk cache)" : "");
+    text_print(&cli->out, "median:   %s (of %" PRId64 " calls; the least was %s)\n",
+               format_time(job, figures->median_seconds), figures->calls,
+               format_time(job, figures->least_seconds));
+    text_print(&cli->out, "speed:    %.2f GFLOP/s, %.2f GB/s\n", figures->gflops, figures->gbytes);
+}
+
+static json_t *figures_as_json(const Cli *cli, const Figures *figures) {
+    json_t *json = json_object();
+    json_object_set_new(json, "function", json_string(fusec_function_name(cli->function)));
+    json_object_set_new(json, "threads", json_integer(cli->explanation.threads));
+    json_object_set_new(json, "compile_seconds", json_real(figures->compile_seconds));
+    json_object_set_new(json, "from_disk_cache", json_boolean(figures->from_disk_cache));
+    json_object_set_new(json, "calls", json_integer(figures->calls));
+    json_object_set_new(json, "median_seconds", json_real(figures->median_seconds));
+    json_object_set_new(json, "least_seconds", json_real(figures->least_seconds));
+    json_object_set_new(json, "gflop_per_second", json_real(figures->gflops));
+    json_object_set_new(json, "gb_per_second", json_real(figures->gbytes));
+    return json;
+}
+
+void command_bench(Cli *cli) {
+    // Compiling is all from the source text to code that can be called, but not reading the data.
+    double start = now();
+    open_function(cli);
+    Figures figures = {.compile_seconds = now() - start};
+    Arguments arguments = read_arguments(cli, true);
+    start = now();
+    cli_check(cli, fusec_plan_create(cli->function, arguments.items, arguments.count, &cli->plan));
+    figures.compile_seconds += now() - start;
+    figures.from_disk_cache = fusec_function_counter(cli->function, FUSEC_COUNTER_DISK_HITS) > 0;
+
+    cli_check(cli, inspect_explain(cli->function, arguments.items, arguments.count, NULL,
+                                   &cli->explanation));
+    Bench bench = {cli, arguments, allocate_results(cli), NULL};
+    bench.scratch = tensor_pool_alloc(&cli->tensors, fusec_plan_scratch_bytes(cli->plan));
+    measure_calls(&bench, &figures);
+    double nanoseconds = 1e9 * figures.median_seconds;
+    figures.gflops = cli->explanation.flops / nanoseconds;
+    figures.gbytes = (double)(arguments.bytes + bench.results.bytes) / nanoseconds;
+
+    if (flag_value(cli, FLAG_JSON))
+        cli_print_json(cli, figures_as_json(cli, &figures));
+    else
+        print_figures(cli, &figures);
+}

@@ -1,0 +1,206 @@
+#include "tools/fusec/cli.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    const char *value; // what --help calls it; NULL for a flag that takes none
+    const char *help;
+    const char *const *choices; // by the enumerators that they stand for; NULL ends them
+} FlagInfo;
+
+static const char *const devices[] = {
+    [FUSEC_DEVICE_CPU] = "cpu",
+    [FUSEC_DEVICE_CUDA] = "cuda",
+    [FUSEC_DEVICE_AUTO] = "auto",
+    [FUSEC_DEVICE_REF] = "ref",
+    NULL,
+};
+
+static const char *const stages[] = {
+    [STAGE_IR] = "ir",
+    [STAGE_FUSED] = "fused",
+    [STAGE_LOOPS] = "loops",
+    [STAGE_LLVM] = "llvm",
+    [STAGE_ASM] = "asm",
+    [STAGE_DOT] = "dot",
+    NULL,
+};
+
+static const FlagInfo flags[FLAG_COUNT] = {
+    [FLAG_FN] = {"--fn", "NAME", "the function; by default the file's one that no other calls",
+                 NULL},
+    [FLAG_INPUTS] = {"--inputs", "PATH",
+                     "arguments by name, from an .npz, a .safetensors or a folder of .npy", NULL},
+    [FLAG_OUTPUT] = {"-o", "DIR", "write DIR/RESULT.npy instead of printing", NULL},
+    [FLAG_TO] = {"--to", "STAGE", "what to print", stages},
+    [FLAG_PASS] = {"--pass", "NAME", "a pass to run; repeat it to run several in turn", NULL},
+    [FLAG_DEVICE] = {"--device", "NAME", "where to run, by default the first of", devices},
+    [FLAG_THREADS] = {"--threads", "N", "at most; by default FUSEC_NUM_THREADS, or every core",
+                      NULL},
+    [FLAG_TARGET] = {"--target", "TRIPLE", "compile for this LLVM triple, not for the host", NULL},
+    [FLAG_CPU] = {"--cpu", "NAME", "compile for this processor, such as haswell", NULL},
+    [FLAG_JSON] = {"--json", NULL, "print JSON", NULL},
+    [FLAG_HELP] = {"--help", NULL, "print this", NULL},
+};
+
+int words_find(Words words, const char *word) {
+    FOR_EACH (known, words)
+        if (strcmp(known, word) == 0)
+            return known_index;
+    return -1;
+}
+
+static const char *words_join(Job *job, Words words) {
+    Text text = {.job = job};
+    FOR_EACH (word, words)
+        text_print(&text, "%s%s", word_index ? ", " : "", word);
+    return text_string(&text);
+}
+
+// Whether at most this many insertions, deletions, changes or swaps turn one into the other.
+static bool within_edits(const char *a, const char *b, int edits) {
+    for (; *a && *a == *b; a++)
+        b++;
+    if (!*a || !*b)
+        return strlen(a) + strlen(b) <= (size_t)edits;
+    return edits > 0 && (within_edits(a + 1, b, edits - 1) || within_edits(a, b + 1, edits - 1) ||
+                         within_edits(a + 1, b + 1, edits - 1) ||
+                         (a[0] == b[1] && a[1] == b[0] && within_edits(a + 2, b + 2, edits - 1)));
+}
+
+const char *words_hint(Job *job, Words known, const char *word) {
+    int most = strlen(word) > 5 ? 2 : strlen(word) > 1 ? 1 : 0;
+    for (int edits = 1; edits <= most; edits++)
+        FOR_EACH (candidate, known)
+            if (within_edits(word, candidate, edits))
+                return job_format(job, "; did you mean '%s'?", candidate);
+    return known.count ? job_format(job, "; expected one of %s", words_join(job, known)) : "";
+}
+
+static bool takes(const Command *command, int flag) {
+    return flag == FLAG_HELP || command->flags >> flag & 1;
+}
+
+static Flag find_flag(Cli *cli, const char *name) {
+    if (strcmp(name, "-h") == 0)
+        return FLAG_HELP;
+    Words taken = {0};
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        if (!takes(cli->line.command, flag))
+            continue;
+        if (strcmp(name, flags[flag].name) == 0)
+            return (Flag)flag;
+        VEC_PUSH(cli->job, taken, flags[flag].name);
+    }
+    cli_misuse(cli, "'%s' has no flag '%s'%s", cli->line.command->name, name,
+               words_hint(cli->job, taken, name));
+}
+
+// Reads `--flag`, `--flag=VALUE` or `--flag VALUE`, and returns whether it used the next word.
+static bool parse_flag(Cli *cli, const char *word, const char *next) {
+    const char *equals = strchr(word, '=');
+    Flag flag = find_flag(cli, job_format(cli->job, "%.*s", (int)strcspn(word, "="), word));
+    const FlagInfo *info = &flags[flag];
+    if (equals && !info->value)
+        cli_misuse(cli, "%s takes no value", info->name);
+    const char *value = !info->value ? "" : equals ? equals + 1 : next;
+    if (info->value && (!value || !*value || (!equals && strncmp(value, "--", 2) == 0)))
+        cli_misuse(cli, "%s needs a value: %s %s", info->name, info->name, info->value);
+    VEC_PUSH(cli->job, cli->line.flags[flag], value);
+    return info->value && !equals;
+}
+
+static void parse_operand(Cli *cli, const char *word) {
+    CommandLine *line = &cli->line;
+    // A path may hold `=` too, but a name never holds `/`.
+    bool is_assignment = word[strcspn(word, "=/")] == '=';
+    if (line->command->operands == OPERANDS_CALL && is_assignment)
+        VEC_PUSH(cli->job, line->assignments, word);
+    else if (line->command->operands != OPERANDS_NONE && !line->operand)
+        line->operand = word;
+    else
+        cli_misuse(cli, "unexpected '%s'%s", word,
+                   line->command->operands == OPERANDS_CALL
+                       ? "; after the file, arguments are written NAME=VALUE, without spaces"
+                       : "");
+}
+
+void command_line_parse(Cli *cli, char **words, int count) {
+    bool flags_ended = false;
+    for (int i = 0; i < count; i++) {
+        if (flags_ended || words[i][0] != '-' || words[i][1] == '\0')
+            parse_operand(cli, words[i]);
+        else if (strcmp(words[i], "--") == 0)
+            flags_ended = true;
+        else
+            i += parse_flag(cli, words[i], i + 1 < count ? words[i + 1] : NULL);
+    }
+    const Command *command = cli->line.command;
+    if (command->operands == OPERANDS_ONE && !cli->line.operand && !flag_value(cli, FLAG_HELP))
+        cli_misuse(cli, "'%s' needs its %s", command->name, command->synopsis);
+}
+
+const char *flag_value(const Cli *cli, Flag flag) {
+    return cli->line.flags[flag].count ? VEC_LAST(cli->line.flags[flag]) : NULL;
+}
+
+static Words choices_of(Job *job, const FlagInfo *info) {
+    Words words = {0};
+    for (const char *const *choice = info->choices; choice && *choice; choice++)
+        VEC_PUSH(job, words, *choice);
+    return words;
+}
+
+int flag_choice(Cli *cli, Flag flag) {
+    const char *value = flag_value(cli, flag);
+    if (!value)
+        return -1;
+    Words choices = choices_of(cli->job, &flags[flag]);
+    int choice = words_find(choices, value);
+    if (choice < 0)
+        cli_misuse(cli, "%s cannot be '%s'%s", flags[flag].name, value,
+                   words_hint(cli->job, choices, value));
+    return choice;
+}
+
+int flag_count(Cli *cli, Flag flag) {
+    const char *value = flag_value(cli, flag);
+    if (!value)
+        return 0;
+    char *end = NULL;
+    errno = 0;
+    long count = strtol(value, &end, 10);
+    if (*end || errno || count < 1 || count > INT_MAX)
+        cli_misuse(cli, "%s needs a whole number of 1 or more, not '%s'", flags[flag].name, value);
+    return (int)count;
+}
+
+void command_print_help(Text *text, const Command *command) {
+    text_print(text, "usage: fusec %s%s%s%s\n\n%s.\n\nflags:\n", command->name,
+               *command->synopsis ? " " : "", command->synopsis, command->flags ? " [FLAG]..." : "",
+               command->summary);
+    for (int flag = 0; flag < FLAG_COUNT; flag++) {
+        const FlagInfo *info = &flags[flag];
+        if (!takes(command, flag))
+            continue;
+        text_print(text, "  %-17s%s%s%s\n",
+                   job_format(text->job, "%s %s", info->name, info->value ? info->value : ""),
+                   info->help, info->choices ? ": " : "",
+                   words_join(text->job, choices_of(text->job, info)));
+    }
+    if (command->more_help)
+        command->more_help(text);
+}
+
+void command_print_value_help(Text *text) {
+    text_print(text, "\nWithout a FILE, --fn names a standard function. A VALUE is one of:\n"
+                     "  x.npy  model.npz:KEY  model.safetensors:KEY   a tensor from a file\n"
+                     "  f32[100,16,64]                                seeded random data\n"
+                     "  0.5  (2,2)  none  selu  f64  -inf             a literal or a name\n"
+                     "  same                                          any other word: a string\n"
+                     "--inputs may be repeated. The last wins, and NAME=VALUE wins over all.\n");
+}

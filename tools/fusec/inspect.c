@@ -1,0 +1,129 @@
+// The commands that run nothing: emit, explain, opt, show and info.
+#include "tools/fusec/cli.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+static InspectTarget target_of(const Cli *cli) {
+    return (InspectTarget){flag_value(cli, FLAG_TARGET), flag_value(cli, FLAG_CPU)};
+}
+
+// Prints cli->text, which the call that gave this status has set.
+static void print_answer(Cli *cli, fusec_status status) {
+    cli_check(cli, status);
+    text_append(&cli->out, cli->text, strlen(cli->text));
+}
+
+void command_emit(Cli *cli) {
+    int stage = flag_choice(cli, FLAG_TO);
+    if (stage < 0)
+        cli_misuse(cli, "'emit' needs --to STAGE");
+    open_function(cli);
+    Arguments arguments = read_arguments(cli, false);
+    InspectTarget target = target_of(cli);
+    print_answer(cli, inspect_emit(cli->function, arguments.items, arguments.count, &target,
+                                   (Stage)stage, &cli->text));
+}
+
+static void print_explanation(Cli *cli, const Explanation *explanation) {
+    Text *out = &cli->out;
+    text_print(out, "function: %s\n", fusec_function_name(cli->function));
+    text_print(out, "kernels:  %d\n", explanation->kernels);
+    text_print(out, "threads:  %d\n", explanation->threads);
+    text_print(out, "scratch:  %" PRId64 " bytes\n", explanation->scratch_bytes);
+    text_print(out, "flops:    %.0f\n", explanation->flops);
+    for (int i = 0; i < explanation->note_count; i++) {
+        const Note *note = &explanation->notes[i];
+        if (i == 0)
+            text_print(out, "\n");
+        if (note->location.file)
+            text_print(out, "%s:%d:%d: ", note->location.file, note->location.line,
+                       note->location.column);
+        text_print(out, "%s: %s\n", note->topic, note->text);
+    }
+}
+
+static json_t *note_as_json(const Note *note) {
+    const Location *at = &note->location;
+    if (!at->file)
+        return json_pack("{s:s, s:s}", "topic", note->topic, "text", note->text);
+    return json_pack("{s:s, s:s, s:s, s:i, s:i}", "topic", note->topic, "text", note->text, "file",
+                     at->file, "line", at->line, "column", at->column);
+}
+
+static json_t *explanation_as_json(const Cli *cli, const Explanation *explanation) {
+    json_t *notes = json_array();
+    for (int i = 0; i < explanation->note_count; i++) {
+        if (json_array_append_new(notes, note_as_json(&explanation->notes[i])) != 0) {
+            json_decref(notes);
+            return NULL;
+        }
+    }
+    return json_pack("{s:s, s:i, s:i, s:I, s:f, s:o}", "function",
+                     fusec_function_name(cli->function), "kernels", explanation->kernels, "threads",
+                     explanation->threads, "scratch_bytes", (json_int_t)explanation->scratch_bytes,
+                     "flops", explanation->flops, "notes", notes);
+}
+
+void command_explain(Cli *cli) {
+    open_function(cli);
+    Arguments arguments = read_arguments(cli, false);
+    InspectTarget target = target_of(cli);
+    cli_check(cli, inspect_explain(cli->function, arguments.items, arguments.count, &target,
+                                   &cli->explanation));
+    if (flag_value(cli, FLAG_JSON))
+        cli_print_json(cli, explanation_as_json(cli, &cli->explanation));
+    else
+        print_explanation(cli, &cli->explanation);
+}
+
+void print_passes(Text *text) {
+    text_print(text, "\npasses:\n");
+    for (int i = 0; inspect_pass_name(i); i++)
+        text_print(text, "  %-17s%s\n", inspect_pass_name(i), inspect_pass_summary(i));
+}
+
+static void require_known_passes(Cli *cli, Words passes) {
+    Words known = {0};
+    for (int i = 0; inspect_pass_name(i); i++)
+        VEC_PUSH(cli->job, known, inspect_pass_name(i));
+    FOR_EACH (pass, passes)
+        if (words_find(known, pass) < 0)
+            cli_misuse(cli, "unknown pass '%s'%s", pass, words_hint(cli->job, known, pass));
+}
+
+// Reads all of standard input, after putting the file there if one is named.
+static const char *read_input(Job *job, const char *path) {
+    if (strcmp(path, "-") != 0 && !freopen(path, "rb", stdin))
+        job_fail(job, FAILURE_FILE, "cannot read '%s': %s", path, strerror(errno));
+    Text text = {.job = job};
+    char chunk[4096];
+    for (size_t length; (length = fread(chunk, 1, sizeof chunk, stdin)) > 0;)
+        text_append(&text, chunk, length);
+    if (ferror(stdin))
+        job_fail(job, FAILURE_FILE, "cannot read '%s': %s", path, strerror(errno));
+    if (strlen(text_string(&text)) != text.length)
+        job_fail(job, FAILURE_FILE, "cannot read '%s': this is not text", path);
+    return text_string(&text);
+}
+
+void command_opt(Cli *cli) {
+    Words passes = cli->line.flags[FLAG_PASS];
+    require_known_passes(cli, passes);
+    int threads = flag_count(cli, FLAG_THREADS);
+    const char *path = cli->line.operand, *source = read_input(cli->job, path);
+    InspectTarget target = target_of(cli);
+    print_answer(cli, inspect_opt(strcmp(path, "-") == 0 ? "<stdin>" : path, source, passes.items,
+                                  passes.count, &target, threads, &cli->text));
+}
+
+void command_show(Cli *cli) {
+    print_answer(cli, inspect_show(cli->line.operand, &cli->text));
+}
+
+void command_info(Cli *cli) {
+    print_answer(cli, inspect_info(&cli->text));
+}
