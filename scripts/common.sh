@@ -1,0 +1,76 @@
+# What the scripts share. Sourcing this moves to the root of the sources.
+# shellcheck shell=bash disable=SC2034
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+LLVM_MAJOR=${LLVM_MAJOR:-19}
+BUILD_DIR=${BUILD_DIR:-build}
+JOBS=$(nproc)
+
+BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison "llvm-$LLVM_MAJOR-dev" libdlpack-dev
+                libjansson-dev libxxhash-dev libzip-dev)
+TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3 python3-numpy)
+
+fail() {
+    echo "$0: error: $*" >&2
+    exit 1
+}
+
+is_installed() {
+    # shellcheck disable=SC2016
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+is_offered() {
+    [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Installs those of these Debian packages that are missing. With none missing it needs no rights.
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "This is not Debian or Ubuntu, so these are taken to be installed: $*" >&2
+        return
+    fi
+    local package missing=()
+    for package in "$@"; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || command -v sudo >/dev/null ||
+        fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+
+    echo "Installing ${missing[*]}" >&2
+    # One unreachable source among many is no reason to stop: what matters is tested next.
+    as_root apt-get update -qq || true
+    for package in "${missing[@]}"; do
+        if is_offered "$package"; then
+            continue
+        elif [[ $package == llvm-* ]]; then
+            fail "apt does not offer $package. Debian 12 and Ubuntu 24.04 have LLVM 19 once their" \
+                 "updates are enabled. To use a later one, set LLVM_MAJOR, as in: LLVM_MAJOR=20 $0"
+        fi
+        fail "apt does not offer $package. On Ubuntu, enable the 'universe' component."
+    done
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Configures $BUILD_DIR with these further CMake arguments.
+configure() {
+    local llvm=()
+    if command -v "llvm-config-$LLVM_MAJOR" >/dev/null; then
+        llvm=("-DFUSEC_LLVM_CONFIG=$(command -v "llvm-config-$LLVM_MAJOR")")
+    fi
+    cmake -B "$BUILD_DIR" "${llvm[@]}" "$@"
+}
+
+# Gives what follows an empty disk cache, which is removed on exit.
+use_temporary_cache() {
+    SCRATCH=$(mktemp -d)
+    trap 'rm -rf "$SCRATCH"' EXIT
+    export FUSEC_CACHE_DIR=$SCRATCH/cache
+}
