@@ -1,0 +1,23 @@
+#include "codegen/features.h"
+
+#include <string.h>
+
+bool target_has(const Target *target, const char *feature) {
+    size_t length = strlen(feature);
+    for (const char *at = target->features; at && (at = strchr(at, '+')); at++)
+        if (strcspn(at + 1, ",") == length && strncmp(at + 1, feature, length) == 0)
+            return true;
+    return false;
+}
+
+Features target_features(const Target *target) {
+    bool aarch64 = strncmp(target->triple, "aarch64", strlen("aarch64")) == 0;
+    return (Features){
+        .fma = target->has_fma,
+        .rounding = aarch64 || target_has(target, "sse4.1"),
+        .half_conversion = aarch64 || target_has(target, "f16c"),
+        .nan_min_max = aarch64,
+        .avx512 = target_has(target, "avx512f") && target_has(target, "avx512vl") &&
+                  target_has(target, "avx512dq") && target_has(target, "avx512bw"),
+    };
+}

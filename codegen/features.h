@@ -1,0 +1,20 @@
+// The optional instructions that code generation makes use of.
+#ifndef FUSEC_CODEGEN_FEATURES_H
+#define FUSEC_CODEGEN_FEATURES_H
+
+#include "ir/target.h"
+
+typedef struct {
+    bool fma;
+    bool rounding;        // floor, ceil and round
+    bool half_conversion; // between f16 and f32
+    bool nan_min_max;     // a minimum and a maximum that give NaN if either operand is
+    bool avx512;          // F, VL, DQ and BW
+} Features;
+
+Features target_features(const Target *target);
+
+// Whether Target.features turns on the feature that LLVM knows by this name.
+bool target_has(const Target *target, const char *feature);
+
+#endif

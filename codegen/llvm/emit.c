@@ -1,0 +1,305 @@
+// Functions, control flow, variables, and the instructions that make values from nothing.
+#include "codegen/llvm/emit.h"
+
+#include "ir/frame.h"
+
+#include <string.h>
+
+enum { PARAM_FRAME, PARAM_THREAD, PARAM_THREADS, STACK_ALIGNMENT = 64 };
+
+static void emit_block(Emitter *e, const Block *block);
+
+static LLVMValueRef scalar_operand(const Emitter *e, const Inst *inst, int index) {
+    return operand(e, inst, index)->parts[0];
+}
+
+static Value emit_splat(Emitter *e, ValueType type, LLVMValueRef scalar) {
+    Value result = new_value(e, type, natural_lanes(e, type));
+    LLVMValueRef part = splat(e, scalar, result.part_lanes);
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] = part;
+    if (type.dtype == DTYPE_I64 && type.lanes > 1)
+        result.first = scalar;
+    return result;
+}
+
+static Value emit_const(Emitter *e, const Inst *inst) {
+    LLVMTypeRef type = value_type(e, inst->type.dtype, 1);
+    LLVMValueRef scalar =
+        dtype_is_float(inst->type.dtype)
+            ? LLVMConstReal(type, inst->value.real)
+            : int_constant(e, (int)LLVMGetIntTypeWidth(type), inst->value.integer);
+    return emit_splat(e, inst->type, scalar);
+}
+
+static Value emit_ramp(Emitter *e, ValueType type) {
+    Value result = new_value(e, type, natural_lanes(e, type));
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] = ramp_constant(e, value_type(e, type.dtype, 1),
+                                        (int64_t)i * result.part_lanes, 1, result.part_lanes);
+    if (type.dtype == DTYPE_I64 && type.lanes > 1) {
+        result.first = int_constant(e, 64, 0);
+        result.stride = 1;
+    }
+    return result;
+}
+
+static Value emit_extract(Emitter *e, const Inst *inst) {
+    const Value *whole = operand(e, inst, 0);
+    int lanes = whole->part_lanes < inst->type.lanes ? whole->part_lanes : inst->type.lanes;
+    Value result = new_value(e, inst->type, lanes);
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] = slice(e, whole, (int)inst->index + i * lanes, lanes);
+    return result;
+}
+
+static LLVMValueRef area_address(Emitter *e, const Inst *inst, size_t field) {
+    return byte_address(e, frame_pointer(e, field), scalar_operand(e, inst, 0));
+}
+
+// Its lifetime is marked, so that the tiles of different loop nests can share stack.
+static LLVMValueRef emit_stack(Emitter *e, const Inst *inst) {
+    uint64_t bytes = (uint64_t)inst->index * (uint64_t)dtype_bytes(inst->type.dtype);
+    LLVMValueRef slot = LLVMBuildAlloca(e->entry, LLVMArrayType2(int_type(e, 8), bytes), "");
+    LLVMSetAlignment(slot, STACK_ALIGNMENT);
+    mark_lifetime(e, "llvm.lifetime.start", slot);
+    return slot;
+}
+
+static void set_variable(Emitter *e, const Value *variable, const Value *value) {
+    for (int i = 0, lanes = variable->part_lanes; i < variable->count; i++)
+        LLVMBuildStore(e->builder, slice(e, value, i * lanes, lanes), variable->parts[i]);
+}
+
+// A stack slot for each part, which LLVM turns into a register.
+static Value emit_variable(Emitter *e, const Value *first) {
+    Value variable = new_value(e, first->type, natural_lanes(e, first->type));
+    LLVMTypeRef type = value_type(e, first->type.dtype, variable.part_lanes);
+    for (int i = 0; i < variable.count; i++)
+        variable.parts[i] = LLVMBuildAlloca(e->entry, type, "");
+    set_variable(e, &variable, first);
+    return variable;
+}
+
+static Value get_variable(Emitter *e, const Value *variable) {
+    Value result = new_value(e, variable->type, variable->part_lanes);
+    LLVMTypeRef type = value_type(e, result.type.dtype, result.part_lanes);
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] = LLVMBuildLoad2(e->builder, type, variable->parts[i], "");
+    return result;
+}
+
+static LLVMBasicBlockRef new_block(Emitter *e, const char *name) {
+    return LLVMAppendBasicBlockInContext(e->context, e->function, name);
+}
+
+static void continue_in(Emitter *e, LLVMBasicBlockRef block) {
+    LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(e->builder));
+    LLVMPositionBuilderAtEnd(e->builder, block);
+}
+
+// What follows runs only if the condition holds, up to end_when of the block returned.
+static LLVMBasicBlockRef begin_when(Emitter *e, LLVMValueRef condition, const char *name) {
+    LLVMBasicBlockRef then = new_block(e, name), after = new_block(e, "after");
+    LLVMBuildCondBr(e->builder, condition, then, after);
+    continue_in(e, then);
+    return after;
+}
+
+static void end_when(Emitter *e, LLVMBasicBlockRef after) {
+    LLVMBuildBr(e->builder, after);
+    continue_in(e, after);
+}
+
+// With the test at the bottom, which is the form that LLVM's loop passes want.
+static Value emit_for(Emitter *e, const Inst *inst) {
+    LLVMBuilderRef b = e->builder;
+    LLVMValueRef begin = scalar_operand(e, inst, 0), end = scalar_operand(e, inst, 1);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(b);
+    LLVMBasicBlockRef after = begin_when(e, LLVMBuildICmp(b, LLVMIntSLT, begin, end, ""), "loop");
+    LLVMBasicBlockRef top = LLVMGetInsertBlock(b);
+    LLVMValueRef counter = LLVMBuildPhi(b, int_type(e, 64), "i");
+    e->values[inst->id] = scalar_value(e, DTYPE_I64, counter);
+    emit_block(e, &inst->body);
+
+    LLVMValueRef next = LLVMBuildNSWAdd(b, counter, int_constant(e, 64, inst->index), "");
+    LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
+                    (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);
+    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, end, ""), top, after);
+    continue_in(e, after);
+    return e->values[inst->id];
+}
+
+static void emit_if(Emitter *e, const Inst *inst) {
+    LLVMBasicBlockRef otherwise = begin_when(e, scalar_operand(e, inst, 0), "then");
+    LLVMBasicBlockRef after = new_block(e, "after");
+    emit_block(e, &inst->body);
+    LLVMBuildBr(e->builder, after);
+    continue_in(e, otherwise);
+    emit_block(e, &inst->otherwise);
+    end_when(e, after);
+}
+
+static LLVMTypeRef entry_type(Emitter *e) {
+    LLVMTypeRef i64 = int_type(e, 64);
+    return LLVMFunctionType(LLVMVoidTypeInContext(e->context),
+                            LIST(LLVMTypeRef, pointer_type(e), i64, i64), false);
+}
+
+// The module has the program's functions first and in order, whatever their names.
+static LLVMValueRef declared_function(Emitter *e, const LoopFunction *wanted) {
+    LLVMValueRef declared = LLVMGetFirstFunction(e->module);
+    for (int i = 0; e->program->functions.items[i] != wanted; i++)
+        declared = LLVMGetNextFunction(declared);
+    return declared;
+}
+
+static void emit_call(Emitter *e, const LoopFunction *callee) {
+    LLVMValueRef arguments[3];
+    LLVMGetParams(e->function, arguments);
+    LLVMBuildCall2(e->builder, entry_type(e), declared_function(e, callee), arguments, 3, "");
+}
+
+static void emit_barrier(Emitter *e) {
+    LLVMValueRef threads = LLVMGetParam(e->function, PARAM_THREADS);
+    LLVMValueRef several =
+        LLVMBuildICmp(e->builder, LLVMIntSGT, threads, int_constant(e, 64, 1), "");
+    LLVMBasicBlockRef after = begin_when(e, several, "barrier");
+    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context),
+                                        LIST(LLVMTypeRef, pointer_type(e), int_type(e, 64)), false);
+    LLVMValueRef data = frame_pointer(e, offsetof(Frame, barrier_data));
+    LLVMBuildCall2(e->builder, type, frame_pointer(e, offsetof(Frame, barrier)),
+                   LIST(LLVMValueRef, data, LLVMGetParam(e->function, PARAM_THREAD)), "");
+    end_when(e, after);
+}
+
+static LLVMValueRef any_lane(Emitter *e, const Value *mask) {
+    LLVMValueRef any = mask->parts[0];
+    for (int i = 1; i < mask->count; i++)
+        any = LLVMBuildOr(e->builder, any, mask->parts[i], "");
+    any = LLVMBuildBitCast(e->builder, any, int_type(e, mask->part_lanes), "");
+    return LLVMBuildIsNotNull(e->builder, any, "");
+}
+
+// The detail of the first lane that failed.
+static LLVMValueRef fault_detail(Emitter *e, const Value *failed, const Value *detail) {
+    if (!detail)
+        return int_constant(e, 64, 0);
+    int lanes = detail->type.lanes;
+    if (lanes == 1)
+        return detail->parts[0];
+    LLVMTypeRef bits = int_type(e, lanes);
+    LLVMValueRef mask = LLVMBuildBitCast(e->builder, slice(e, failed, 0, lanes), bits, "");
+    LLVMValueRef lane = call_intrinsic(e, "llvm.cttz", LIST(LLVMTypeRef, bits),
+                                       LIST(LLVMValueRef, mask, int_constant(e, 1, true)));
+    return LLVMBuildExtractElement(e->builder, slice(e, detail, 0, lanes), lane, "");
+}
+
+static LLVMValueRef fault_field(Emitter *e, size_t field) {
+    LLVMValueRef thread = LLVMGetParam(e->function, PARAM_THREAD);
+    LLVMValueRef bytes = LLVMBuildMul(e->builder, thread, int_constant(e, 64, sizeof(Fault)), "");
+    LLVMValueRef fault = byte_address(e, frame_pointer(e, offsetof(Frame, faults)), bytes);
+    return byte_address(e, fault, int_constant(e, 64, (int64_t)field));
+}
+
+// A thread keeps its first fault, of which later ones may be mere consequences.
+static void emit_fault(Emitter *e, const Inst *inst) {
+    LLVMBuilderRef b = e->builder;
+    const Value *failed = operand(e, inst, 0);
+    LLVMValueRef rarely =
+        call_intrinsic(e, "llvm.expect", LIST(LLVMTypeRef, int_type(e, 1)),
+                       LIST(LLVMValueRef, any_lane(e, failed), int_constant(e, 1, false)));
+    LLVMBasicBlockRef after = begin_when(e, rarely, "fault");
+    LLVMValueRef number = fault_field(e, offsetof(Fault, number));
+    LLVMValueRef is_first = LLVMBuildIsNull(b, LLVMBuildLoad2(b, int_type(e, 64), number, ""), "");
+    LLVMBasicBlockRef recorded = begin_when(e, is_first, "record");
+    LLVMBuildStore(b, int_constant(e, 64, inst->index), number);
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef detail = fault_detail(e, failed, operand(e, inst, 1 + i));
+        LLVMBuildStore(b, detail, fault_field(e, offsetof(Fault, details) + i * sizeof(int64_t)));
+    }
+    end_when(e, recorded);
+    end_when(e, after);
+}
+
+static Value emit_inst(Emitter *e, const Inst *inst) {
+    DType dtype = inst->type.dtype;
+    switch (inst->kind) {
+    case INST_CONST: return emit_const(e, inst);
+    case INST_INPUT:
+        return scalar_value(
+            e, DTYPE_I64, frame_element(e, offsetof(Frame, inputs), int_type(e, 64), inst->index));
+    case INST_THREAD: return scalar_value(e, DTYPE_I64, LLVMGetParam(e->function, PARAM_THREAD));
+    case INST_THREADS: return scalar_value(e, DTYPE_I64, LLVMGetParam(e->function, PARAM_THREADS));
+    case INST_MAP:
+    case INST_MACHINE: return emit_elementwise(e, inst);
+    case INST_SPLAT: return emit_splat(e, inst->type, scalar_operand(e, inst, 0));
+    case INST_RAMP: return emit_ramp(e, inst->type);
+    case INST_EXTRACT: return emit_extract(e, inst);
+    case INST_BUFFER:
+        return scalar_value(
+            e, dtype, frame_element(e, offsetof(Frame, buffers), pointer_type(e), inst->index));
+    case INST_SCRATCH:
+        return scalar_value(e, dtype, area_address(e, inst, offsetof(Frame, scratch)));
+    case INST_PREPARED:
+        return scalar_value(e, dtype, area_address(e, inst, offsetof(Frame, prepared)));
+    case INST_STACK: return scalar_value(e, dtype, emit_stack(e, inst));
+    case INST_LOAD: return emit_load(e, inst);
+    case INST_STORE: emit_store(e, inst); break;
+    case INST_PREFETCH: emit_prefetch(e, inst); break;
+    case INST_VARIABLE: return emit_variable(e, operand(e, inst, 0));
+    case INST_GET: return get_variable(e, operand(e, inst, 0));
+    case INST_SET: set_variable(e, operand(e, inst, 0), operand(e, inst, 1)); break;
+    case INST_FOR: return emit_for(e, inst);
+    case INST_IF: emit_if(e, inst); break;
+    case INST_CALL: emit_call(e, inst->callee); break;
+    case INST_BARRIER: emit_barrier(e); break;
+    case INST_FAULT: emit_fault(e, inst); break;
+    }
+    return (Value){0};
+}
+
+static void emit_block(Emitter *e, const Block *block) {
+    FOR_EACH (inst, *block) {
+        e->values[inst->id] = emit_inst(e, inst);
+    }
+    FOR_EACH (inst, *block) {
+        if (inst->kind == INST_STACK)
+            mark_lifetime(e, "llvm.lifetime.end", e->values[inst->id].parts[0]);
+    }
+}
+
+static void declare_function(Emitter *e, const LoopFunction *function) {
+    LLVMValueRef declared = LLVMAddFunction(e->module, function->name, entry_type(e));
+    if (function != e->program->run && function != e->program->prepare)
+        LLVMSetLinkage(declared, LLVMInternalLinkage);
+    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, attribute(e, "nounwind", 0));
+    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, attribute(e, "noinline", 0));
+    LLVMAddTargetDependentFunctionAttr(declared, "target-cpu", e->target->cpu);
+    LLVMAddTargetDependentFunctionAttr(declared, "target-features", e->target->features);
+    LLVMAddTargetDependentFunctionAttr(declared, "no-builtins", "");
+    // Without these, LLVM halves 512-bit vectors on the CPUs that it thinks prefer 256.
+    const char *width = job_format(e->job, "%d", 8 * e->target->vector_bytes);
+    LLVMAddTargetDependentFunctionAttr(declared, "prefer-vector-width", width);
+    LLVMAddTargetDependentFunctionAttr(declared, "min-legal-vector-width", width);
+}
+
+static void emit_function(Emitter *e, const LoopFunction *function) {
+    e->function = declared_function(e, function);
+    LLVMPositionBuilderAtEnd(e->entry, new_block(e, "entry"));
+    LLVMBasicBlockRef body = new_block(e, "body");
+    LLVMPositionBuilderAtEnd(e->builder, body);
+    emit_block(e, &function->body);
+    LLVMBuildRetVoid(e->builder);
+    LLVMBuildBr(e->entry, body);
+}
+
+void emit_program(Emitter *e) {
+    e->values = NEW_ARRAY(e->job, Value, e->program->inst_count);
+    FOR_EACH (function, e->program->functions) {
+        declare_function(e, function);
+    }
+    FOR_EACH (function, e->program->functions) {
+        emit_function(e, function);
+    }
+}

@@ -1,0 +1,87 @@
+// The emitter, which spells expanded loop IR as LLVM IR. For use within this folder.
+#ifndef FUSEC_CODEGEN_LLVM_EMIT_H
+#define FUSEC_CODEGEN_LLVM_EMIT_H
+
+#include "ir/loop.h"
+#include "ir/target.h"
+
+#include <llvm-c/Core.h>
+
+// A value in parts that each fit a register. Left to split a wide vector itself, LLVM keeps its
+// mask whole, and spends shuffles on packing and unpacking it.
+typedef struct {
+    ValueType type;
+    int part_lanes, count;
+    LLVMValueRef *parts; // an address has one pointer, and a variable one for each part
+    // For an i64 whose lane i is known to be first + i * stride; else `first` is NULL.
+    LLVMValueRef first;
+    int64_t stride;
+} Value;
+
+typedef struct {
+    Job *job;
+    const LoopProgram *program;
+    const Target *target;
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+    LLVMBuilderRef entry; // appends to the function's first block, which is closed last
+    LLVMValueRef function;
+    Value *values; // by Inst.id
+} Emitter;
+
+// emit.c: fills the module. The caller provides all up to `entry`.
+void emit_program(Emitter *e);
+
+// emit_value.c
+LLVMTypeRef int_type(Emitter *e, int bits);
+LLVMTypeRef pointer_type(Emitter *e);
+LLVMTypeRef vector_type(LLVMTypeRef element, int lanes);    // the element itself, for one lane
+LLVMTypeRef value_type(Emitter *e, DType dtype, int lanes); // a bool is i1, and a half i16
+LLVMValueRef int_constant(Emitter *e, int bits, int64_t value);
+// 0, stride, 2 * stride, ... from `first`.
+LLVMValueRef ramp_constant(Emitter *e, LLVMTypeRef element, int64_t first, int64_t stride,
+                           int lanes);
+LLVMValueRef splat(Emitter *e, LLVMValueRef scalar, int lanes);
+// The lanes of x, then zeros.
+LLVMValueRef pad(Emitter *e, LLVMValueRef x, int lanes);
+LLVMValueRef take_lanes(Emitter *e, LLVMValueRef x, int first, int lanes);
+
+// How many lanes a part of this type has, unless an operand's has fewer. Types narrower than 32
+// bits get no more than f32, which is what they are mostly converted to.
+int natural_lanes(const Emitter *e, ValueType type);
+Value new_value(Emitter *e, ValueType type, int part_lanes);
+Value scalar_value(Emitter *e, DType dtype, LLVMValueRef scalar);
+
+// The operand's value, or NULL if it is left out.
+const Value *operand(const Emitter *e, const Inst *inst, int index);
+// Lanes [first, first + lanes) as one LLVM value, however the parts are cut. A scalar is splat.
+LLVMValueRef slice(Emitter *e, const Value *value, int first, int lanes);
+
+// An intrinsic's name lacks the suffixes that `overloads` give it.
+#define LIST(Type, ...) (Type[]){__VA_ARGS__}, COUNT_OF(((Type[]){__VA_ARGS__}))
+LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMTypeRef *overloads,
+                            int overload_count, LLVMValueRef *arguments, int argument_count);
+LLVMAttributeRef attribute(Emitter *e, const char *name, uint64_t value);
+
+// emit_ops.c
+Value emit_elementwise(Emitter *e, const Inst *inst);
+
+// emit_memory.c
+LLVMValueRef byte_address(Emitter *e, LLVMValueRef base, LLVMValueRef bytes);
+// A field of the Frame, and element `index` of the array that one points to. Both load on entry.
+LLVMValueRef frame_pointer(Emitter *e, size_t field);
+LLVMValueRef frame_element(Emitter *e, size_t field, LLVMTypeRef type, int64_t index);
+Value emit_load(Emitter *e, const Inst *inst);
+void emit_store(Emitter *e, const Inst *inst);
+void emit_prefetch(Emitter *e, const Inst *inst);
+
+// versions.c: the intrinsics whose form depends on LLVM's version. The address is one pointer or a
+// vector of them.
+LLVMValueRef masked_load(Emitter *e, LLVMTypeRef type, LLVMValueRef address, int alignment,
+                         LLVMValueRef mask);
+void masked_store(Emitter *e, LLVMValueRef value, LLVMValueRef address, int alignment,
+                  LLVMValueRef mask);
+void mark_lifetime(Emitter *e, const char *intrinsic, LLVMValueRef slot);
+
+#endif

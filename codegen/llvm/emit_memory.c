@@ -1,0 +1,152 @@
+// Loads and stores. No address is marked `inbounds`, as a lane that is masked off may lie anywhere.
+#include "codegen/llvm/emit.h"
+
+#include <string.h>
+
+LLVMValueRef byte_address(Emitter *e, LLVMValueRef base, LLVMValueRef bytes) {
+    return LLVMBuildGEP2(e->builder, int_type(e, 8), base, &bytes, 1, "");
+}
+
+static LLVMValueRef load_on_entry(Emitter *e, LLVMTypeRef type, LLVMValueRef array, int64_t index) {
+    static const char invariant[] = "invariant.load";
+    LLVMValueRef position = int_constant(e, 64, index);
+    LLVMValueRef address = LLVMBuildGEP2(e->entry, type, array, &position, 1, "");
+    LLVMValueRef load = LLVMBuildLoad2(e->entry, type, address, "");
+    LLVMValueRef empty = LLVMMetadataAsValue(e->context, LLVMMDNodeInContext2(e->context, NULL, 0));
+    LLVMSetMetadata(load, LLVMGetMDKindIDInContext(e->context, invariant, strlen(invariant)),
+                    empty);
+    return load;
+}
+
+// A frame holds only pointers, so this does not depend on how wide the target's are.
+LLVMValueRef frame_pointer(Emitter *e, size_t field) {
+    LLVMValueRef frame = LLVMGetParam(e->function, 0);
+    return load_on_entry(e, pointer_type(e), frame, (int64_t)(field / sizeof(void *)));
+}
+
+LLVMValueRef frame_element(Emitter *e, size_t field, LLVMTypeRef type, int64_t index) {
+    return load_on_entry(e, type, frame_pointer(e, field), index);
+}
+
+typedef struct {
+    DType dtype;
+    int lanes; // of a part
+    LLVMTypeRef element;
+    LLVMValueRef base;
+    const Value *offset, *mask;
+} Access;
+
+// Whether the lanes are evenly spaced, and so closely that 32 bits can index a part.
+static bool has_short_stride(const Value *offset) {
+    enum { LIMIT = 1 << 24 };
+    return offset->first && offset->stride > -LIMIT && offset->stride < LIMIT;
+}
+
+static Access plan_access(Emitter *e, const Inst *inst, ValueType type, int mask_at) {
+    Access access = {
+        .dtype = type.dtype,
+        .lanes = natural_lanes(e, type),
+        .element = value_type(e, type.dtype == DTYPE_BOOL ? DTYPE_U8 : type.dtype, 1),
+        .base = operand(e, inst, 0)->parts[0],
+        .offset = operand(e, inst, 1),
+        .mask = operand(e, inst, mask_at),
+    };
+    const Value *offset = access.offset;
+    if (offset->type.lanes > 1 && !has_short_stride(offset) && offset->part_lanes < access.lanes)
+        access.lanes = offset->part_lanes;
+    return access;
+}
+
+static LLVMValueRef advance(Emitter *e, const Access *access, LLVMValueRef address,
+                            LLVMValueRef elements) {
+    return LLVMBuildGEP2(e->builder, access->element, address, &elements, 1, "");
+}
+
+// One pointer if the part's elements are consecutive, else one for each.
+static LLVMValueRef part_address(Emitter *e, const Access *access, int first) {
+    const Value *offset = access->offset;
+    bool scalar = offset->type.lanes == 1;
+    if (!scalar && !has_short_stride(offset))
+        return advance(e, access, access->base, slice(e, offset, first, access->lanes));
+    int64_t stride = scalar ? 1 : offset->stride;
+    LLVMValueRef start =
+        advance(e, access, access->base, scalar ? offset->parts[0] : offset->first);
+    start = advance(e, access, start, int_constant(e, 64, first * stride));
+    if (stride == 1)
+        return start;
+    return advance(e, access, start, ramp_constant(e, int_type(e, 32), 0, stride, access->lanes));
+}
+
+// The masked intrinsics take no scalar, but do take a vector of one lane.
+static LLVMValueRef as_vector(Emitter *e, const Access *access, LLVMValueRef x) {
+    return access->lanes > 1
+               ? x
+               : LLVMBuildBitCast(e->builder, x, LLVMVectorType(LLVMTypeOf(x), 1), "");
+}
+
+// NULL when a plain load or store will do.
+static LLVMValueRef part_mask(Emitter *e, const Access *access, LLVMValueRef address, int first) {
+    if (access->mask)
+        return as_vector(e, access, slice(e, access->mask, first, access->lanes));
+    if (LLVMGetTypeKind(LLVMTypeOf(address)) == LLVMVectorTypeKind)
+        return LLVMConstAllOnes(value_type(e, DTYPE_BOOL, access->lanes));
+    return NULL;
+}
+
+static LLVMValueRef load_part(Emitter *e, const Access *access, int first) {
+    LLVMValueRef address = part_address(e, access, first);
+    LLVMValueRef mask = part_mask(e, access, address, first);
+    LLVMTypeRef type = vector_type(access->element, access->lanes);
+    int alignment = dtype_bytes(access->dtype);
+    if (mask) {
+        LLVMTypeRef vector = LLVMVectorType(access->element, access->lanes);
+        LLVMValueRef loaded = masked_load(e, vector, address, alignment, mask);
+        return LLVMBuildBitCast(e->builder, loaded, type, "");
+    }
+    LLVMValueRef load = LLVMBuildLoad2(e->builder, type, address, "");
+    LLVMSetAlignment(load, alignment);
+    return load;
+}
+
+Value emit_load(Emitter *e, const Inst *inst) {
+    Access access = plan_access(e, inst, inst->type, 2);
+    Value result = new_value(e, inst->type, access.lanes);
+    for (int i = 0; i < result.count; i++) {
+        LLVMValueRef part = load_part(e, &access, i * access.lanes);
+        if (access.dtype == DTYPE_BOOL)
+            part = LLVMBuildIsNotNull(e->builder, part, "");
+        result.parts[i] = part;
+    }
+    return result;
+}
+
+static void store_part(Emitter *e, const Access *access, int first, LLVMValueRef part) {
+    LLVMValueRef address = part_address(e, access, first);
+    LLVMValueRef mask = part_mask(e, access, address, first);
+    int alignment = dtype_bytes(access->dtype);
+    if (mask)
+        masked_store(e, as_vector(e, access, part), address, alignment, mask);
+    else
+        LLVMSetAlignment(LLVMBuildStore(e->builder, part, address), alignment);
+}
+
+void emit_store(Emitter *e, const Inst *inst) {
+    const Value *value = operand(e, inst, 2);
+    Access access = plan_access(e, inst, value->type, 3);
+    for (int first = 0; first < value->type.lanes; first += access.lanes) {
+        LLVMValueRef part = slice(e, value, first, access.lanes);
+        if (access.dtype == DTYPE_BOOL)
+            part = LLVMBuildZExt(e->builder, part, value_type(e, DTYPE_U8, access.lanes), "");
+        store_part(e, &access, first, part);
+    }
+}
+
+void emit_prefetch(Emitter *e, const Inst *inst) {
+    enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, DATA = 1 };
+    Access access = plan_access(e, inst, (ValueType){inst->in[0]->type.dtype, 1}, 2);
+    for (int lane = 0; lane < access.offset->type.lanes; lane++)
+        call_intrinsic(e, "llvm.prefetch", LIST(LLVMTypeRef, pointer_type(e)),
+                       LIST(LLVMValueRef, part_address(e, &access, lane),
+                            int_constant(e, 32, FOR_READING), int_constant(e, 32, INTO_EVERY_CACHE),
+                            int_constant(e, 32, DATA)));
+}

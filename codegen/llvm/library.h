@@ -1,0 +1,21 @@
+// What all users of LLVM need. For use within this folder.
+#ifndef FUSEC_CODEGEN_LLVM_LIBRARY_H
+#define FUSEC_CODEGEN_LLVM_LIBRARY_H
+
+#include "support/job.h"
+
+#include <llvm-c/Error.h>
+
+// Registers the targets, the first time.
+void llvm_initialize(void);
+
+// Copies a message of LLVM's into the job, and frees it.
+const char *llvm_take_message(Job *job, char *message);
+
+// Fails the job if there is an error, which it frees.
+void llvm_check(Job *job, LLVMErrorRef error, Failure failure, const char *context);
+
+// Fails in turn, if a nested job_run did.
+void pass_on_failure(Job *job, Failure failure);
+
+#endif

@@ -1,0 +1,51 @@
+// The expansions. Each appends the instructions of one op, as ir/ops.def defines it, for operands
+// of any lane count. Which instructions depends on the type and the target but never on the lanes,
+// so an element has the same value in a loop's body and in its tail.
+#ifndef FUSEC_CODEGEN_MATH_FUNCTIONS_H
+#define FUSEC_CODEGEN_MATH_FUNCTIONS_H
+
+#include "codegen/math/builder.h"
+
+// exponential.c
+Inst *math_exp(Math *m, Inst *x);
+Inst *math_expm1(Math *m, Inst *x);
+Inst *math_sigmoid(Math *m, Inst *x);
+Inst *math_tanh(Math *m, Inst *x);
+Inst *math_erf(Math *m, Inst *x);
+
+// logarithm.c
+Inst *math_log(Math *m, Inst *x);
+Inst *math_log1p(Math *m, Inst *x);
+
+// x = mantissa * 2^exponent, with the mantissa in [0.75, 1.5). Where log(x) is not finite the
+// exponent is log(x), and the mantissa is in that range or, with the exponent, NaN.
+typedef struct {
+    Inst *mantissa, *exponent;
+} Factored;
+Factored math_factor(Math *m, Inst *x);
+
+// trigonometric.c
+Inst *math_sin(Math *m, Inst *x);
+Inst *math_cos(Math *m, Inst *x);
+
+// power.c
+Inst *math_pow(Math *m, Inst *x, Inst *y);
+
+// division.c
+Inst *math_floordiv(Math *m, Inst *a, Inst *b);
+Inst *math_mod(Math *m, Inst *a, Inst *b);
+
+// rounding.c
+Inst *math_floor(Math *m, Inst *x);
+Inst *math_ceil(Math *m, Inst *x);
+Inst *math_round(Math *m, Inst *x);
+Inst *math_min(Math *m, Inst *a, Inst *b);
+Inst *math_max(Math *m, Inst *a, Inst *b);
+
+// conversion.c
+Inst *math_cast(Math *m, Inst *x, DType dtype);
+
+// random.c
+Inst *math_random(Math *m, Inst *seed, Inst *stream, Inst *position);
+
+#endif

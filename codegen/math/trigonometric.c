@@ -1,0 +1,37 @@
+// sin and cos, from x = n * pi / 2 + r.
+#include "codegen/math/coefficients.h"
+#include "codegen/math/functions.h"
+
+#include <math.h>
+
+// The products with n must be exact. Without FMA, no few pieces in f32 are short enough for that.
+static Inst *remainder_of(Math *m, Inst *x, Inst *n) {
+    if (m->has.fma)
+        return subtract_multiple(m, x, n, &HALF_PI_PIECES);
+    Inst *wide = convert(m, x, DTYPE_F64);
+    Inst *r = subtract_multiple(m, wide, convert(m, n, DTYPE_F64), &HALF_PI_SHORT_PIECES);
+    return convert(m, r, x->type.dtype);
+}
+
+// sin(x + quarter_turns * pi / 2)
+static Inst *turned_sine(Math *m, Inst *x, int quarter_turns) {
+    Nearest n = nearest_product(m, x, M_2_PI, quarter_turns);
+    // Only an x too large to reduce is clamped, which keeps the result in [-1, 1].
+    Inst *r = clamp(m, remainder_of(m, x, n.value), -0.9, 0.9);
+    Inst *z = mul(m, r, r);
+    Inst *sine = mul(m, r, one_plus_polynomial(m, z, &SIN));
+    Inst *cosine = one_plus_polynomial(m, z, &COS);
+
+    Inst *parity = masked(m, n.bits, 1);
+    Inst *value = choose(m, equal(m, parity, integer(m, parity, 0)), sine, cosine);
+    Inst *half_turn = shift(m, MACHINE_SHL, n.bits, 8 * dtype_bytes(x->type.dtype) - 2);
+    return flip_sign(m, value, from_bits(m, half_turn));
+}
+
+Inst *math_sin(Math *m, Inst *x) {
+    return turned_sine(m, x, 0);
+}
+
+Inst *math_cos(Math *m, Inst *x) {
+    return turned_sine(m, x, 1);
+}
