@@ -20,3 +20,4 @@ function(fusec_unit_test name)
            COMMAND ${PROJECT_SOURCE_DIR}/test/isolated $<TARGET_FILE:test_${name}>)
 endfunction()
 
+fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)

@@ -63,7 +63,8 @@ static void match_inputs(Binder *binder, const char *path) {
         (void)fprintf(stderr, "fusec: note: '%s' holds no tensors\n", path);
     Words skipped = {0};
     FOR_EACH (key, keys) {
-        int parameter = words_find(binder->names, name_of_key(job, key));
+        const char *name = name_of_key(job, key);
+        int parameter = words_find(binder->names, name);
         if (parameter < 0) {
             VEC_PUSH(job, skipped, key);
             continue;
@@ -71,7 +72,7 @@ static void match_inputs(Binder *binder, const char *path) {
         Source *source = &binder->sources[parameter];
         if (source->path == path)
             job_fail(job, FAILURE_FILE, "both '%s' and '%s' in '%s' stand for the parameter '%s'",
-                     source->key, key, path, binder->names.items[parameter]);
+                     source->key, key, path, name);
         *source = (Source){.path = path, .key = key};
     }
     if (skipped.count)
