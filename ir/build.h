@@ -37,12 +37,16 @@ Node *build_scatter_add(Graph *graph, Node *values, int dim, Node *index, const 
 
 Node *build_reduce(Graph *graph, Op op, Node *x, unsigned axes);
 Node *build_dot(Graph *graph, Node *a, Node *b, unsigned axes);
+// The shape that the operands of a product broadcast to.
+Shape dot_domain(const Node *a, const Node *b);
 
 // These take a closed body that has its outputs. See ir/graph.h for the order of everything.
 // The attributes of a scan are `size`, `states`, `reverse`, `lengths`, `block` and `counter`.
 Node *build_scan(Graph *graph, Attributes attributes, Nodes operands, Region *body);
 Node *build_custom_grad(Graph *graph, int value_count, Nodes operands, Region *body);
 Node *build_result(Graph *graph, Node *owner, int index);
+// For a scan in blocks: the sequence of which each block yields a part.
+Node *build_joined_result(Graph *graph, Node *scan, int index);
 
 // Either detail may be NULL, the first only if both are.
 void build_check(Graph *graph, Node *condition, Node *detail0, Node *detail1, const char *text);

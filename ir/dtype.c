@@ -1,5 +1,6 @@
 #include "ir/dtype.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -62,4 +63,11 @@ Scalar scalar_from_integer(DType dtype, int64_t value) {
     uint64_t lowest = (uint64_t)dtypes[dtype].lowest.integer;
     uint64_t span = (uint64_t)dtypes[dtype].highest.integer - lowest;
     return (Scalar){.integer = (int64_t)((((uint64_t)value - lowest) & span) + lowest)};
+}
+
+void scalar_print(Text *text, DType dtype, Scalar value) {
+    if (dtype_is_float(dtype))
+        text_number(text, value.real, dtype != DTYPE_F64);
+    else
+        text_print(text, "%" PRId64, value.integer);
 }

@@ -2,6 +2,8 @@
 #ifndef FUSEC_IR_DTYPE_H
 #define FUSEC_IR_DTYPE_H
 
+#include "support/text.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -39,5 +41,7 @@ Scalar dtype_highest(DType dtype);
 
 // `value` in a type that is not a half: rounded to nearest, or wrapped.
 Scalar scalar_from_integer(DType dtype, int64_t value);
+
+void scalar_print(Text *text, DType dtype, Scalar value);
 
 #endif

@@ -7,6 +7,10 @@
 // Nodes are numbered as printed, and locations are left out, so equal graphs print alike.
 void graph_print(Text *text, const Graph *graph);
 
+// By InputKind and by GuardKind.
+extern const char *const input_kind_names[3];
+extern const char *const guard_kind_names[3];
+
 // As "f32[T, 16]".
 void type_print(Text *text, DType dtype, const Shape *shape);
 

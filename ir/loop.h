@@ -116,6 +116,7 @@ Inst *loop_ramp(LoopBuilder *builder, ValueType type);
 Inst *loop_extract(LoopBuilder *builder, Inst *x, int first, int lanes);
 
 // These splat a scalar operand that meets a vector.
+Inst *loop_map(LoopBuilder *builder, Op op, Inst *const *operands); // any but cast
 Inst *loop_unary(LoopBuilder *builder, Op op, Inst *x);
 Inst *loop_binary(LoopBuilder *builder, Op op, Inst *a, Inst *b);
 Inst *loop_ternary(LoopBuilder *builder, Op op, Inst *a, Inst *b, Inst *c);

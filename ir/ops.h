@@ -63,6 +63,9 @@ const OpInfo *op_info(Op op);
 bool op_from_name(const char *name, Op *op);
 bool op_is_comparison(Op op);
 
+// Of an elementwise op other than cast, given the type of its last operand.
+DType op_result_dtype(Op op, DType operands);
+
 // The elementwise op that a reduction folds with, and what it starts from.
 Op reduction_combiner(Op op);
 Scalar reduction_identity(Op op, DType dtype);

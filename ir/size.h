@@ -117,6 +117,7 @@ bool size_hint(const Size *size, int64_t *value);
 // A guess for cost models. It ignores hints, so that equal programs compile alike.
 double size_estimate(const Size *size);
 
+// A quotient is written with one slash, since two start a comment in textual IR.
 void size_print(Text *text, const Size *size);
 
 #endif
