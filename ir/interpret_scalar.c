@@ -13,11 +13,10 @@ static Scalar integer(uint64_t value) {
     return (Scalar){.integer = (int64_t)value};
 }
 
+// As in PyTorch, a zero keeps the dividend's sign.
 static double real_mod(double a, double b) {
     double rest = fmod(a, b);
-    if (rest == 0)
-        return copysign(0, b);
-    return (rest < 0) != (b < 0) ? rest + b : rest;
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 // Not floor(a / b), whose quotient can round up to a whole number: 1 // 0.1 is 9.

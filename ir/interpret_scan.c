@@ -23,7 +23,7 @@ static Array current_part(Run *run, const Node *part, const Node *whole) {
     const Node *scan = run->step->scan;
     int64_t position = run->step->position;
     Array sequence = run->values[whole->id];
-    if (!scan->attr.block || part->shape.rank != whole->shape.rank)
+    if (!scan->attr.block || !scan_is_block_of(part, whole))
         return array_item(sequence, position);
     return array_slice(sequence, 0, position * run_size(run, scan->attr.block),
                        run_size(run, part->shape.dims[0]));
@@ -62,6 +62,7 @@ static void run_step(Run *run, const Node *scan, Array *states) {
     run_release_region(run, body);
 }
 
+// scan_iterations builds a size, which a run must not do: other threads share the graph.
 static int64_t count_iterations(Run *run, const Node *scan) {
     int64_t steps = run_size(run, scan->attr.size);
     int64_t block = scan->attr.block ? run_size(run, scan->attr.block) : 1;
@@ -95,12 +96,10 @@ void run_scan(Run *run, const Node *scan) {
         array_release(&states[i]);
 }
 
-// Whether an element of a value in a scan with lengths matters to a row that has not finished.
-static bool element_is_live(Run *run, const Step *step, const Node *value, const Index *index) {
+// Whether an element of a check in a scan with lengths matters to a row that has not finished.
+static bool element_is_live(Run *run, const Step *step, const Node *check, const Index *index) {
     int64_t rows = lengths_of(run, step->scan)->dims.at[0];
-    RowAxis axis = {.dim = -1};
-    if (region_contains(step->scan->body, value->region))
-        axis = run->plans[step->scan->id].rows.axes[value->id];
+    RowAxis axis = run->plans[step->scan->id].rows.axes[check->id];
     if (axis.dim >= 0)
         return row_is_live(run, step, index->at[axis.dim] / run_size(run, axis.inner) % rows);
     for (int64_t row = 0; row < rows; row++)
@@ -109,9 +108,9 @@ static bool element_is_live(Run *run, const Step *step, const Node *value, const
     return false;
 }
 
-static bool check_applies(Run *run, const Node *condition, const Index *index) {
+static bool check_applies(Run *run, const Node *check, const Index *index) {
     for (const Step *step = run->step; step; step = step->outer)
-        if (step->scan->attr.lengths && !element_is_live(run, step, condition, index))
+        if (step->scan->attr.lengths && !element_is_live(run, step, check, index))
             return false;
     return true;
 }
@@ -119,7 +118,7 @@ static bool check_applies(Run *run, const Node *condition, const Index *index) {
 void run_check(Run *run, const Node *check) {
     const Array *holds = &run->values[check->in[0]->id];
     FOR_EACH_INDEX (index, holds->dims) {
-        if (array_get(holds, &index).integer || !check_applies(run, check->in[0], &index))
+        if (array_get(holds, &index).integer || !check_applies(run, check, &index))
             continue;
         *run->failed = (FailedCheck){.text = check->attr.text};
         for (int i = 1; i < check->in_count; i++)

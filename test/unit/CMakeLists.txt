@@ -21,3 +21,4 @@ function(fusec_unit_test name)
 endfunction()
 
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
+fusec_unit_test(interpret SOURCES test_interpret.c USES fusec_ir)

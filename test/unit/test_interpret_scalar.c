@@ -114,7 +114,7 @@ static void reals_keep_nan_and_the_sign_of_zero(void **state) {
     } cases[] = {
         {OP_FLOORDIV, 1, 0.1, 9},   {OP_FLOORDIV, -7, 2, -4},
         {OP_FLOORDIV, 0, -2, -0.0}, {OP_FLOORDIV, -1, 0, -INFINITY},
-        {OP_MOD, -7, 2, 1},         {OP_MOD, 4, -2, -0.0},
+        {OP_MOD, -7, 2, 1},         {OP_MOD, -4, 2, -0.0},
         {OP_MOD, 1, 0, NAN},        {OP_MOD, -1, INFINITY, INFINITY},
         {OP_MIN, NAN, 1, NAN},      {OP_MIN, 1, NAN, NAN},
         {OP_MAX, NAN, 1, NAN},      {OP_MAX, 1, NAN, NAN},
