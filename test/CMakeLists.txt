@@ -10,3 +10,9 @@ endfunction()
 
 add_subdirectory(unit)
 add_subdirectory(lit)
+
+if(FUSEC_PYTHON)
+  add_test(NAME math_coefficients
+           COMMAND ${FUSEC_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/math_coefficients.py
+                   --check ${PROJECT_SOURCE_DIR}/codegen/math/coefficients.h)
+endif()
