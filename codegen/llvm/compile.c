@@ -11,9 +11,10 @@
 #include <string.h>
 
 // The scheduler has already vectorised and unrolled. What is left is to put variables in registers
-// and to tidy index arithmetic; the code generator then reduces its strength.
+// and to tidy index arithmetic; the code generator then reduces its strength. InstCombine is left
+// out: it rewrites the expansions for the worse, splitting minimums and narrowing floats to halves.
 static const char PASSES[] = "function(lower-expect,sroa,early-cse,sccp,"
-                             "instcombine<no-verify-fixpoint>,simplifycfg,sroa,"
+                             "instsimplify,simplifycfg,sroa,"
                              "loop-mssa(licm),early-cse<memssa>,adce)";
 
 typedef struct {

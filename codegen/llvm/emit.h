@@ -43,7 +43,7 @@ LLVMValueRef int_constant(Emitter *e, int bits, int64_t value);
 LLVMValueRef ramp_constant(Emitter *e, LLVMTypeRef element, int64_t first, int64_t stride,
                            int lanes);
 LLVMValueRef splat(Emitter *e, LLVMValueRef scalar, int lanes);
-// The lanes of x, then zeros.
+// The lanes of x, then unspecified ones.
 LLVMValueRef pad(Emitter *e, LLVMValueRef x, int lanes);
 LLVMValueRef take_lanes(Emitter *e, LLVMValueRef x, int first, int lanes);
 

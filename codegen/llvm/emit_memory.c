@@ -86,11 +86,10 @@ static LLVMValueRef as_vector(Emitter *e, const Access *access, LLVMValueRef x) 
 
 // NULL when a plain load or store will do.
 static LLVMValueRef part_mask(Emitter *e, const Access *access, LLVMValueRef address, int first) {
-    if (access->mask)
-        return as_vector(e, access, slice(e, access->mask, first, access->lanes));
-    if (LLVMGetTypeKind(LLVMTypeOf(address)) == LLVMVectorTypeKind)
-        return LLVMConstAllOnes(value_type(e, DTYPE_BOOL, access->lanes));
-    return NULL;
+    LLVMValueRef all = LLVMConstAllOnes(value_type(e, DTYPE_BOOL, access->lanes));
+    LLVMValueRef mask = access->mask ? slice(e, access->mask, first, access->lanes) : all;
+    bool consecutive = LLVMGetTypeKind(LLVMTypeOf(address)) != LLVMVectorTypeKind;
+    return consecutive && mask == all ? NULL : as_vector(e, access, mask);
 }
 
 static LLVMValueRef load_part(Emitter *e, const Access *access, int first) {
@@ -124,10 +123,10 @@ static void store_part(Emitter *e, const Access *access, int first, LLVMValueRef
     LLVMValueRef address = part_address(e, access, first);
     LLVMValueRef mask = part_mask(e, access, address, first);
     int alignment = dtype_bytes(access->dtype);
-    if (mask)
-        masked_store(e, as_vector(e, access, part), address, alignment, mask);
-    else
+    if (!mask)
         LLVMSetAlignment(LLVMBuildStore(e->builder, part, address), alignment);
+    else if (!LLVMIsNull(mask))
+        masked_store(e, as_vector(e, access, part), address, alignment, mask);
 }
 
 void emit_store(Emitter *e, const Inst *inst) {

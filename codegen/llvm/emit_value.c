@@ -66,7 +66,7 @@ static LLVMValueRef join(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
 
 LLVMValueRef pad(Emitter *e, LLVMValueRef x, int lanes) {
     while (lanes_of(x) < lanes)
-        x = join(e, x, LLVMConstNull(LLVMTypeOf(x)));
+        x = join(e, x, LLVMGetUndef(LLVMTypeOf(x)));
     return x;
 }
 

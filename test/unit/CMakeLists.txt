@@ -23,7 +23,6 @@ endfunction()
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
 fusec_unit_test(interpret SOURCES test_interpret.c USES fusec_ir)
 
-
 foreach(topic emit jit ops ulp)
-  fusec_unit_test(codegen_${topic} SOURCES codegen_${topic}.c kernel.c USES fusec_codegen)
+  fusec_unit_test(codegen_${topic} SOURCES test_codegen_${topic}.c kernel.c USES fusec_codegen)
 endforeach()

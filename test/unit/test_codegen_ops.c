@@ -94,7 +94,7 @@ static bool is_approximate(Op op) {
     return (op >= OP_EXP && op <= OP_SIGMOID) || op == OP_POW;
 }
 
-// For the approximate ops this is about special values: codegen_ulp.c has the fine measure.
+// For the approximate ops this is about special values: test_codegen_ulp.c has the fine measure.
 static bool is_close(Map map, const Scalar *in, double got, double wanted) {
     double epsilon = map.to == DTYPE_F64 ? 0x1p-52 : 0x1p-23;
     double least_normal = map.to == DTYPE_F64 ? 0x1p-1022 : 0x1p-126;
