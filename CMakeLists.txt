@@ -11,6 +11,7 @@ include(cmake/LLVM.cmake)
 
 add_subdirectory(support)
 add_subdirectory(ir)
+add_subdirectory(frontend)
 add_subdirectory(codegen)
 
 add_subdirectory(runtime/files)

@@ -1,0 +1,158 @@
+// Elementwise operations on tensors and plain numbers.
+#include "frontend/operations.h"
+
+#include "ir/element.h"
+
+#include <math.h>
+
+// Whole powers up to this one are multiplied out.
+enum { HIGHEST_EXPANDED_POWER = 4 };
+
+static Type float_type(Type type) {
+    if (!dtype_is_float(type.dtype))
+        type.dtype = type.is_plain ? DTYPE_F64 : DTYPE_F32;
+    return type;
+}
+
+static bool accepts(Op op, DType dtype) {
+    return op_info(op)->types >> carrier(dtype) & 1;
+}
+
+static bool is_known_as(const Value *value, double number) {
+    return value->is_known &&
+           scalar_convert(value->known, value->type.dtype, DTYPE_F64).real == number;
+}
+
+// The op itself, on operands that are to be taken as `type`. `b` is NULL for a unary op.
+static const Value *compute(Lowering *lw, Op op, Type type, const Value *a, const Value *b) {
+    const Value *last = b ? b : a;
+    Type result = {op_is_comparison(op) ? DTYPE_BOOL : type.dtype, type.is_plain};
+    if (a->is_known && last->is_known)
+        return value_known(lw, result,
+                           scalar_apply(op, type.dtype, convert(lw, a, type)->known,
+                                        convert(lw, last, type)->known));
+    const Size *size = result.dtype == DTYPE_I64 ? size_of_op(lw, op, a, b) : NULL;
+    if (size && !a->node && !last->node)
+        return convert(lw, value_size(lw, size), result);
+
+    Shape shape = broadcast_shapes(lw, (const Value *[]){a, last}, 2);
+    Node *left = spread(lw, a, type.dtype, &shape);
+    Node *node = b ? build_binary(lw->graph, op, left, spread(lw, b, type.dtype, &shape))
+                   : build_unary(lw->graph, op, left);
+    return value_new(lw, (Value){.type = result, .size = size, .node = node});
+}
+
+const Value *apply_unary(Lowering *lw, Op op, const Value *x) {
+    Type type = x->type;
+    bool is_float = dtype_is_float(type.dtype);
+    bool rounds = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND;
+    if ((rounds && !is_float) || (op == OP_DETACH && (!is_float || type.is_plain)) ||
+        (op == OP_ABS && type.dtype == DTYPE_BOOL))
+        return x;
+    if (op_info(op)->types == TYPES_FLOAT)
+        type = float_type(type);
+    if (op == OP_NEG && type.dtype == DTYPE_BOOL && type.is_plain)
+        type.dtype = DTYPE_I64;
+    if (!accepts(op, type.dtype))
+        fail(lw,
+             op == OP_NEG ? "cannot negate %s; use '~' or 'not'" : "cannot invert the bits of %s",
+             describe(lw, x));
+    return compute(lw, op, type, x, NULL);
+}
+
+static const Value *expand_power(Lowering *lw, const Value *base, double exponent) {
+    if (exponent < 0)
+        return apply_binary(lw, OP_DIV, value_integer(lw, 1), expand_power(lw, base, -exponent));
+    if (exponent <= 1)
+        return exponent == 1 ? base : apply_unary(lw, OP_SQRT, base);
+    const Value *half = expand_power(lw, base, floor(exponent / 2));
+    const Value *square = apply_binary(lw, OP_MUL, half, half);
+    return fmod(exponent, 2) == 0 ? square : apply_binary(lw, OP_MUL, square, base);
+}
+
+static const Value *apply_power(Lowering *lw, Type type, const Value *base, const Value *exponent) {
+    double known = exponent->is_known
+                       ? scalar_convert(exponent->known, exponent->type.dtype, DTYPE_F64).real
+                       : 0;
+    if (known < 0 && type.is_plain)
+        type = float_type(type);
+    if (!dtype_is_float(type.dtype) && exponent->type.is_plain)
+        require(lw, apply_binary(lw, OP_LE, value_integer(lw, 0), exponent),
+                "an integer cannot be raised to a negative power");
+    bool is_whole = known == floor(known) && known >= -2 && known <= HIGHEST_EXPANDED_POWER;
+    bool is_cheap = known != 0 && (is_whole || fabs(known) == 0.5);
+    if (is_cheap && dtype_is_float(type.dtype) && !base->is_known)
+        return expand_power(lw, convert(lw, base, type), known);
+    return compute(lw, OP_POW, type, base, exponent);
+}
+
+static void require_divisor(Lowering *lw, Type type, const Value *divisor) {
+    divisor = convert(lw, divisor, type);
+    if (!divisor->size || !size_at_most(constant_size(lw, 1), divisor->size))
+        require(lw, apply_binary(lw, OP_NE, divisor, value_integer(lw, 0)),
+                "integer division by zero");
+}
+
+// Whether `a op b` is `a`, bit for bit. The library relies on this for its neutral defaults.
+static bool leaves_alone(Op op, Type type, const Value *b) {
+    if (op == OP_MUL || op == OP_DIV || (op == OP_AND && type.dtype == DTYPE_BOOL))
+        return is_known_as(b, 1);
+    return op == OP_OR && is_known_as(b, 0);
+}
+
+const Value *apply_binary(Lowering *lw, Op op, const Value *a, const Value *b) {
+    Type type = promote((const Value *[]){a, b}, 2);
+    if (op == OP_DIV)
+        type = float_type(type);
+    // Arithmetic takes plain truth values as 0 and 1, and bool tensors as sets.
+    if (type.dtype == DTYPE_BOOL && !accepts(op, DTYPE_BOOL) && type.is_plain)
+        type.dtype = DTYPE_I64;
+    if (type.dtype == DTYPE_BOOL && (op == OP_ADD || op == OP_MUL))
+        op = op == OP_ADD ? OP_OR : OP_AND;
+    if (!accepts(op, type.dtype))
+        fail(lw,
+             type.dtype == DTYPE_BOOL ? "cannot do this arithmetic on %s and %s; cast one first"
+                                      : "cannot combine the bits of %s and %s; both must be "
+                                        "integers or bools",
+             describe(lw, a), describe(lw, b));
+
+    if (leaves_alone(op, type, b))
+        return convert(lw, a, type);
+    if (op != OP_DIV && leaves_alone(op, type, a))
+        return convert(lw, b, type);
+    if (op == OP_POW)
+        return apply_power(lw, type, a, b);
+    if ((op == OP_FLOORDIV || op == OP_MOD) && !dtype_is_float(type.dtype))
+        require_divisor(lw, type, b);
+    return compute(lw, op, type, a, b);
+}
+
+const Value *apply_where(Lowering *lw, const Value *condition, const Value *a, const Value *b) {
+    if (condition->type.dtype != DTYPE_BOOL)
+        fail(lw, "the condition of 'where' must be bool, not %s", describe(lw, condition));
+    Type type = promote((const Value *[]){a, b}, 2);
+    if (type.is_plain && !condition->type.is_plain)
+        type = (Type){type.dtype == DTYPE_F64 ? DTYPE_F32 : type.dtype, false};
+    Shape shape = broadcast_shapes(lw, (const Value *[]){condition, a, b}, 3);
+    if (condition->is_known) {
+        const Value *chosen = condition->known.integer ? a : b;
+        return shape.rank == 0 ? convert(lw, chosen, type)
+                               : value_node(lw, type, spread(lw, chosen, type.dtype, &shape));
+    }
+    Node *mask = spread(lw, condition, DTYPE_BOOL, &shape);
+    Node *then = spread(lw, a, type.dtype, &shape);
+    Node *otherwise = spread(lw, b, type.dtype, &shape);
+    return value_node(lw, type, build_ternary(lw->graph, OP_SELECT, mask, then, otherwise));
+}
+
+const Value *apply_cast(Lowering *lw, const Value *x, DType dtype) {
+    Type type = {dtype, false};
+    if (!dtype_is_half(dtype))
+        return convert(lw, x, type);
+    if (x->is_known) {
+        double real = scalar_convert(x->known, x->type.dtype, DTYPE_F64).real;
+        return value_known(lw, type, (Scalar){.real = element_round(dtype, real)});
+    }
+    Node *rounded = build_cast(lw->graph, to_node(lw, x, x->type.dtype), dtype);
+    return value_node(lw, type, build_cast(lw->graph, rounded, DTYPE_F32));
+}

@@ -1,0 +1,119 @@
+// Lowering runs the program once, when compiling. What is constant is computed, calls are inlined,
+// and all else becomes nodes of the graph. This is the state of one such run.
+#ifndef FUSEC_FRONTEND_LOWERING_H
+#define FUSEC_FRONTEND_LOWERING_H
+
+#include "frontend/value.h"
+#include "ir/build.h"
+
+// These bound the stack, the time and the memory that any program can take to compile.
+enum {
+    MAX_CALL_DEPTH = 200,
+    MAX_EVALUATION_DEPTH = 2000,
+    MAX_EVALUATIONS = 2000000,
+    MAX_NODES = 500000,
+};
+
+typedef struct {
+    const char *name;
+    const Value *value; // NULL once its scan has ended, and for a size that no argument gave
+    Span assigned_at;
+    bool is_size;
+} Variable;
+
+// A function, a grad or a top-level constant that is being evaluated.
+typedef struct Call {
+    const Definition *definition;
+    struct Call *caller;
+    int depth;
+    // The call whose position the user is shown: this one, unless it is library code.
+    const struct Call *shown;
+    Span at;
+    const Value **arguments; // by parameter
+    NameMap variables;
+    bool is_running; // its arguments are all known, and its body has begun
+} Call;
+
+// A scan whose body is being evaluated.
+typedef struct Walk {
+    struct Walk *outer;
+    Region *body;
+    Node *position; // the step's place in the sequences; NULL until a draw needs it
+} Walk;
+
+struct Lowering {
+    Job *job;
+    Graph *graph;
+    Call *call;
+    Walk *walk;
+    int64_t draws;
+    int depth, evaluations;
+    NameMap constants; // the values of top-level constants, by file and name
+    NameMap files;     // of SourceFile, by path
+};
+
+// lowering.c: where the run is, and how it fails.
+
+Lowering *lowering_create(Job *job, const char *name);
+Call *enter_call(Lowering *lw, const Definition *definition, const Value **arguments);
+void leave_call(Lowering *lw);
+void move_to(Lowering *lw, Span span);
+// Counts one more level of evaluation, and enforces the limits. `lw->depth--` undoes it.
+void descend(Lowering *lw);
+
+// These report the current position, with the chain of calls that led there.
+_Noreturn void fail(Lowering *lw, const char *format, ...) PRINTF_LIKE(2, 3);
+// For a bad argument of the current call, which is the caller's fault.
+_Noreturn void fail_caller(Lowering *lw, const char *format, ...) PRINTF_LIKE(2, 3);
+_Noreturn void fail_node(Lowering *lw, const Node *node, const char *message);
+// Makes the call fail at run time where `condition` is false. See build_check.
+void check_at_run_time(Lowering *lw, Node *condition, Node *detail0, Node *detail1,
+                       const char *message);
+
+// expression.c
+
+const Value *evaluate(Lowering *lw, const Syntax *syntax);
+
+// statement.c
+
+// Returns what was returned or yielded, or NULL if the block ran to its end.
+const Value *execute(Lowering *lw, const Syntax *block);
+// The current call's variable of this name, which is made if it is new.
+Variable *declare(Lowering *lw, const char *name);
+void assign(Lowering *lw, const char *name, Span span, const Value *value);
+
+// call.c
+
+const Value *evaluate_call(Lowering *lw, const Syntax *call);
+// Runs the current call, giving each argument that is NULL its default.
+const Value *run_function(Lowering *lw);
+// Runs only its body, once its variables are bound.
+const Value *run_body(Lowering *lw);
+
+// signature.c
+
+// Checks the current call's arguments against their annotations, and binds parameters and sizes.
+void bind_signature(Lowering *lw);
+
+// gradient.c
+
+// `result`, with its derivative replaced by the function's `grad`.
+const Value *attach_grad(Lowering *lw, const Value *function, const Value **arguments,
+                         const Value *result);
+
+// scan.c
+
+// Returns NULL if the scan yields nothing.
+const Value *evaluate_scan(Lowering *lw, const Syntax *scan);
+Node *walk_position(Lowering *lw, Walk *walk);
+
+// builtins.c
+
+const Value *call_builtin(Lowering *lw, const char *name, const Value *const *arguments);
+
+// argument.c
+
+// The constant that ARGUMENT_EXPRESSION describes. `label` names the text in messages.
+const Value *evaluate_text(Lowering *lw, const Module *module, const char *label, const char *text);
+
+#endif

@@ -1,0 +1,48 @@
+// What the language's operators and built-in functions do to values.
+#ifndef FUSEC_FRONTEND_OPERATIONS_H
+#define FUSEC_FRONTEND_OPERATIONS_H
+
+#include "frontend/lowering.h"
+
+// elementwise.c: ops on numeric values, with promotion, broadcasting and folding.
+
+const Value *apply_unary(Lowering *lw, Op op, const Value *x);
+const Value *apply_binary(Lowering *lw, Op op, const Value *a, const Value *b);
+const Value *apply_where(Lowering *lw, const Value *condition, const Value *a, const Value *b);
+const Value *apply_cast(Lowering *lw, const Value *x, DType dtype);
+
+// size_arithmetic.c
+
+// The size that an op on integers gives, or NULL if it gives none that is safe to work with.
+// `b` is NULL for a unary op.
+const Size *size_of_op(Lowering *lw, Op op, const Value *a, const Value *b);
+
+// operators.c: the operators, on values of any kind. `b` is NULL for a unary one.
+
+const Value *apply_operator(Lowering *lw, Operator op, const Value *a, const Value *b);
+const Value *values_equal(Lowering *lw, const Value *a, const Value *b);
+
+// products.c
+
+const Value *apply_matmul(Lowering *lw, const Value *a, const Value *b);
+
+// indexing.c
+
+const Value *evaluate_index(Lowering *lw, const Syntax *index);
+// The index as i64, having made sure that it is at least 0 and below `size`.
+const Value *checked_index(Lowering *lw, const Value *index, const Size *size);
+// A gather whose index has been checked.
+Node *gather_checked(Lowering *lw, Node *x, int dim, Node *index);
+
+// The built-in functions, as std/ declares them. Each gets its arguments by position.
+typedef const Value *Builtin(Lowering *lw, const Value *const *arguments);
+
+// views.c
+Builtin builtin_reshape, builtin_permute, builtin_unsqueeze, builtin_squeeze, builtin_expand,
+    builtin_flip, builtin_unfold, builtin_narrow, builtin_cat, builtin_stack;
+// products.c
+Builtin builtin_inner;
+// random.c
+Builtin builtin_rand;
+
+#endif

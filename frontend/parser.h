@@ -1,0 +1,17 @@
+// From source text to syntax trees.
+#ifndef FUSEC_FRONTEND_PARSER_H
+#define FUSEC_FRONTEND_PARSER_H
+
+#include "frontend/program.h"
+
+// Adds the file's definitions and imports to the module.
+void parse_program(Job *job, const Source *source, Module *module);
+Syntax *parse_expression(Job *job, const Source *source);
+Annotation parse_annotation(Job *job, const Source *source);
+
+// Whether the source starts as a program does, not as an expression.
+bool starts_with_definition(Job *job, const Source *source);
+// Whether the text is a name, which a reserved word is not.
+bool is_valid_name(Job *job, const char *text);
+
+#endif

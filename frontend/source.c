@@ -1,0 +1,205 @@
+#include "frontend/source.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+// How much of a long line is shown on either side of the caret, in bytes.
+enum { EXCERPT_REACH = 100 };
+
+enum { LONGEST_SUGGESTION = 64 };
+
+static bool is_continuation(char byte) {
+    return ((unsigned char)byte & 0xC0) == 0x80;
+}
+
+// The length of the UTF-8 character at `text`, or 0 if there is none there, or only a NUL.
+static int character_length(const char *text) {
+    unsigned char lead = (unsigned char)text[0];
+    if (lead < 0x80)
+        return lead != 0;
+    if (lead < 0xC2 || lead > 0xF4)
+        return 0;
+    int length = 2 + (lead >= 0xE0) + (lead >= 0xF0);
+    for (int i = 1; i < length; i++)
+        if (!is_continuation(text[i]))
+            return 0;
+    return length;
+}
+
+static void check_encoding(Job *job, const Source *source) {
+    for (int at = 0; at < source->length;) {
+        int length = character_length(source->text + at);
+        if (length == 0) {
+            Span span = {source, 0, at, 1, 1};
+            span_advance(&span, 1);
+            job_fail(job, FAILURE_PROGRAM, "%s:%d:%d: error: this is not UTF-8 text (byte 0x%02X)",
+                     source->path, span.line, span.column, (unsigned char)source->text[at]);
+        }
+        at += length;
+    }
+}
+
+Source *source_create(Job *job, const char *path, const char *text, size_t length) {
+    if (length > MAX_SOURCE_BYTES)
+        job_fail(job, FAILURE_PROGRAM, "%s: error: a source file may have at most %d MiB", path,
+                 MAX_SOURCE_BYTES >> 20);
+    char *copy = job_alloc(job, length + 1, 1);
+    int count = 0;
+    bool has_mark = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0;
+    for (size_t i = has_mark ? 3 : 0; i < length; i++) {
+        if (text[i] != '\r')
+            copy[count++] = text[i];
+        else if (i + 1 == length || text[i + 1] != '\n')
+            copy[count++] = '\n';
+    }
+    Source *source = NEW(job, Source);
+    *source = (Source){.path = job_format(job, "%s", path), .text = copy, .length = count};
+    check_encoding(job, source);
+    return source;
+}
+
+typedef struct {
+    FILE *file;
+    Text text;
+    int error;
+} Reading;
+
+static void read_all(Job *job, void *data) {
+    (void)job;
+    Reading *reading = data;
+    char block[4096];
+    size_t count = sizeof block;
+    while (count == sizeof block && reading->text.length <= MAX_SOURCE_BYTES) {
+        count = fread(block, 1, sizeof block, reading->file);
+        reading->error = ferror(reading->file) ? errno : 0;
+        text_append(&reading->text, block, count);
+    }
+}
+
+Source *source_read(Job *job, const char *path) {
+    Reading reading = {.file = fopen(path, "rbe"), .text = {.job = job}};
+    if (!reading.file)
+        return NULL;
+    Failure failure = job_run(job, read_all, &reading);
+    (void)fclose(reading.file);
+    if (failure)
+        job_fail(job, failure, "%s", job_message(job));
+    errno = reading.error;
+    if (reading.error)
+        return NULL;
+    return source_create(job, path, text_string(&reading.text), reading.text.length);
+}
+
+void span_advance(Span *span, int length) {
+    for (; span->begin < span->end; span->begin++) {
+        char byte = span->source->text[span->begin];
+        span->line += byte == '\n';
+        span->column = byte == '\n' ? 1 : span->column + !is_continuation(byte);
+    }
+    span->end += length;
+}
+
+Span span_find(const Source *source, int line, int column) {
+    if (!source->text)
+        return (Span){source, 0, 0, line, column};
+    Span span = {source, 0, 0, 1, 1};
+    while (span.end < source->length && (span.line != line || span.column != column))
+        span_advance(&span, character_length(source->text + span.end));
+    return span;
+}
+
+const char *span_text(Job *job, Span span) {
+    char *text = job_alloc(job, (size_t)(span.end - span.begin) + 1, 1);
+    return memcpy(text, span.source->text + span.begin, (size_t)(span.end - span.begin));
+}
+
+void print_heading(Text *text, Span span, const char *severity, const char *message) {
+    text_print(text, "%s%s:%d:%d: %s: %s", text->length ? "\n" : "", span.source->path, span.line,
+               span.column, severity, message);
+}
+
+void print_excerpt(Text *text, Span span) {
+    const char *chars = span.source->text;
+    if (!chars)
+        return;
+    int first = span.begin;
+    while (first > 0 && chars[first - 1] != '\n' &&
+           (span.begin - first < EXCERPT_REACH || is_continuation(chars[first])))
+        first--;
+    int last = span.begin;
+    while (chars[last] && chars[last] != '\n' &&
+           (last - span.begin < EXCERPT_REACH || is_continuation(chars[last])))
+        last++;
+    const char *before = first > 0 && chars[first - 1] != '\n' ? "..." : "";
+    const char *after = chars[last] && chars[last] != '\n' ? "..." : "";
+    text_print(text, "\n%s%.*s%s\n%*s", before, last - first, chars + first, after,
+               (int)strlen(before), "");
+    for (int i = first; i < span.begin; i++)
+        if (!is_continuation(chars[i]))
+            text_append(text, chars[i] == '\t' ? "\t" : " ", 1);
+    text_append(text, "^", 1);
+}
+
+void fail_with_note(Job *job, Span span, const char *message, Span other, const char *note) {
+    Text text = {.job = job};
+    print_heading(&text, span, "error", message);
+    print_excerpt(&text, span);
+    if (note) {
+        print_heading(&text, other, "note", note);
+        print_excerpt(&text, other);
+    }
+    job_fail(job, FAILURE_PROGRAM, "%s", text_string(&text));
+}
+
+void fail_at(Job *job, Span span, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = job_vformat(job, format, arguments);
+    va_end(arguments);
+    fail_with_note(job, span, message, span, NULL);
+}
+
+static int least(int a, int b) {
+    return a < b ? a : b;
+}
+
+// Insertions, deletions, replacements and swaps of neighbours count 1 each. Case is free.
+static int edit_distance(const char *a, int a_length, const char *b, int b_length) {
+    int rows[3][LONGEST_SUGGESTION + 1] = {{0}};
+    for (int j = 0; j <= b_length; j++)
+        rows[0][j] = j;
+    for (int i = 1; i <= a_length; i++) {
+        int *row = rows[i % 3];
+        const int *above = rows[(i + 2) % 3];
+        row[0] = i;
+        for (int j = 1; j <= b_length; j++) {
+            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+            row[j] = least(least(row[j - 1], above[j]) + 1, above[j - 1] + differ);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = least(row[j], rows[(i + 1) % 3][j - 2] + 1);
+        }
+    }
+    return rows[a_length % 3][b_length];
+}
+
+void suggestion_consider(Suggestion *suggestion, const char *candidate) {
+    int length = (int)strlen(suggestion->name);
+    int candidate_length = (int)strlen(candidate);
+    if (length > LONGEST_SUGGESTION || candidate_length > LONGEST_SUGGESTION)
+        return;
+    int distance = edit_distance(suggestion->name, length, candidate, candidate_length);
+    if (distance <= length / 3 && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
+
+const char *suggestion_text(Job *job, const Suggestion *suggestion) {
+    return suggestion->best ? job_format(job, "; did you mean '%s'?", suggestion->best) : "";
+}
+
+const char *plural(long long count) {
+    return count == 1 ? "" : "s";
+}

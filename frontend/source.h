@@ -1,0 +1,57 @@
+// Source text, places in it, and messages that point at them.
+#ifndef FUSEC_FRONTEND_SOURCE_H
+#define FUSEC_FRONTEND_SOURCE_H
+
+#include "support/text.h"
+
+enum { MAX_SOURCE_BYTES = 16 << 20 };
+
+typedef struct {
+    const char *path;
+    // Valid UTF-8 with "\n" for every line end. NULL for a program that the builder made.
+    const char *text;
+    int length;
+    bool is_standard;
+} Source;
+
+// The bytes from `begin` up to `end`. Lines and columns count from 1, and columns in characters.
+typedef struct {
+    const Source *source;
+    int begin, end;
+    int line, column;
+} Span;
+
+// Copies the path and the text.
+Source *source_create(Job *job, const char *path, const char *text, size_t length);
+// Returns NULL, with the reason in errno, if the file cannot be read.
+Source *source_read(Job *job, const char *path);
+
+// Moves the span on to the next `length` bytes.
+void span_advance(Span *span, int length);
+Span span_find(const Source *source, int line, int column);
+const char *span_text(Job *job, Span span);
+
+// Appends "file:line:column: severity: message", on a line of its own.
+void print_heading(Text *text, Span span, const char *severity, const char *message);
+// Appends the span's line, with a caret under its start.
+void print_excerpt(Text *text, Span span);
+
+_Noreturn void fail_at(Job *job, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
+_Noreturn void fail_with_note(Job *job, Span span, const char *message, Span other,
+                              const char *note);
+
+// Finds the name that a misspelt one was meant to be. Start with `{.name = misspelt}`.
+typedef struct {
+    const char *name;
+    const char *best;
+    int distance;
+} Suggestion;
+
+void suggestion_consider(Suggestion *suggestion, const char *candidate);
+// "; did you mean 'x'?", or "" if no candidate came close.
+const char *suggestion_text(Job *job, const Suggestion *suggestion);
+
+// "s" unless the count is 1.
+const char *plural(long long count);
+
+#endif

@@ -1,0 +1,45 @@
+// The state of a scan: the variables that exist before it and are assigned inside it.
+//
+// A state's type and shape may become known only from its body. So the body is run with what is
+// known, and again for as long as a run teaches something new.
+#ifndef FUSEC_FRONTEND_STATE_H
+#define FUSEC_FRONTEND_STATE_H
+
+#include "frontend/lowering.h"
+
+// One tensor or number of a state, which may be a tuple of several.
+typedef struct {
+    const Variable *variable;
+    const Value *initial;
+    bool is_carried;   // from step to step; else it is `initial` throughout
+    bool ever_changed; // in any run of the body
+    Type type;
+    Shape shape;
+    const Value *before, *after; // the latest run of the body
+} Slot;
+
+// A variable that the scan binds, and what it held outside.
+typedef struct {
+    Variable *variable;
+    const Value *outside;
+    bool is_state;
+} Binding;
+
+typedef struct {
+    VEC(Binding) bindings;
+    VEC(Slot *) slots; // of each state in turn
+} State;
+
+State state_find(Lowering *lw, const Syntax *scan);
+
+// Gives the current region a parameter for each slot that is carried, and binds the variables.
+void state_enter_step(Lowering *lw, State *state);
+// Learns from the run that just ended. Returns a slot for whose sake the body must run again, or
+// else NULL, having made the next states the region's outputs.
+const Slot *state_leave_step(Lowering *lw, State *state);
+
+void state_add_initial_values(Lowering *lw, const State *state, Nodes *operands);
+// Binds the states to the scan's results, and gives all other variables back what they held.
+void state_finish(Lowering *lw, State *state, Node *scan);
+
+#endif
