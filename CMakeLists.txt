@@ -15,8 +15,12 @@ add_subdirectory(frontend)
 add_subdirectory(codegen)
 
 add_subdirectory(runtime/files)
-if(TARGET fusec_runtime)
+if(TARGET fusec_passes)
+  add_subdirectory(runtime)
   add_subdirectory(tools/fusec)
+  add_executable(example_stream examples/stream.c)
+  target_link_libraries(example_stream PRIVATE fusec::fusec)
+  include(cmake/Install.cmake)
 endif()
 
 enable_testing()

@@ -9,7 +9,8 @@ JOBS=$(nproc)
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison "llvm-$LLVM_MAJOR-dev" libdlpack-dev
                 libjansson-dev libxxhash-dev libzip-dev)
-TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3 python3-numpy)
+TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3 python3-numpy
+               pkg-config g++)
 
 fail() {
     echo "$0: error: $*" >&2

@@ -1,0 +1,212 @@
+// The disk cache. Each test has a folder of its own, in the temporary one where the program starts.
+#include "runtime/disk_cache.h"
+#include "test/unit/api.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef enum { MISS, HIT } Outcome;
+
+// Calls a new function, and checks its result.
+static Outcome multiply_with(fusec_options options, int factor) {
+    char source[64];
+    (void)snprintf(source, sizeof source, "fn f(x) { return x * %d }", factor);
+    fusec_function *function = function_from(source, options);
+    float in[] = {1, -2}, out[2];
+    DLTensor x = F32(in, 2);
+    assert_ok(fusec_call(function, ARGS(ARG(x)), &F32(out, 2), 1));
+    assert_close(out, (float[]){(float)factor, (float)(-2 * factor)}, 2);
+    int64_t hits = fusec_function_counter(function, FUSEC_COUNTER_DISK_HITS);
+    assert_int_equal(hits + fusec_function_counter(function, FUSEC_COUNTER_COMPILATIONS), 1);
+    fusec_function_free(function);
+    return hits ? HIT : MISS;
+}
+
+static Outcome multiply(const char *folder, int factor) {
+    return multiply_with((fusec_options){.cache_dir = folder}, factor);
+}
+
+// How many files match, and the first one's path, if `path` is not NULL.
+static size_t list(const char *pattern, char path[PATH_MAX]) {
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return 0;
+    if (path)
+        (void)snprintf(path, PATH_MAX, "%s", found.gl_pathv[0]);
+    size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static struct stat status_of(const char *path) {
+    struct stat status;
+    assert_int_equal(stat(path, &status), 0);
+    return status;
+}
+
+static void hits_only_the_same_program(void **state) {
+    (void)state;
+    assert_int_equal(multiply("new/nested", 3), MISS);
+    assert_int_equal(multiply("new/nested", 3), HIT);
+    assert_int_equal(multiply("new/nested", 5), MISS);
+
+    char entry[PATH_MAX];
+    assert_int_equal(list("new/nested/*", entry), 2);
+    assert_int_equal(status_of("new/nested").st_mode & 0777, 0700);
+    assert_int_equal(status_of(entry).st_mode & 0777, 0600);
+}
+
+static void can_be_turned_off(void **state) {
+    (void)state;
+    fusec_options off = {.cache_dir = "off", .no_disk_cache = 1};
+    assert_int_equal(multiply_with(off, 3), MISS);
+    assert_int_equal(list("off", NULL), 0);
+    assert_int_equal(multiply("off", 3), MISS);
+    assert_int_equal(multiply_with(off, 3), MISS);
+}
+
+static void finds_its_folder_in_the_environment(void **state) {
+    (void)state;
+    char here[PATH_MAX];
+    assert_non_null(getcwd(here, sizeof here));
+    const char *const places[][2] = {
+        {"HOME", ".cache/fusec/*.fusec"},
+        {"XDG_CACHE_HOME", "fusec/*.fusec"},
+        {"FUSEC_CACHE_DIR", "*.fusec"},
+    };
+    unsetenv("XDG_CACHE_HOME");
+    unsetenv("FUSEC_CACHE_DIR");
+    for (int i = 0; i < COUNT(places); i++) {
+        setenv(places[i][0], here, 1);
+        assert_int_equal(multiply(NULL, 3), MISS);
+        assert_int_equal(list(places[i][1], NULL), 1);
+    }
+}
+
+static void flip_bit(const char *path, off_t offset) {
+    int file = open(path, O_RDWR);
+    char byte = 0;
+    assert_int_equal(pread(file, &byte, 1, offset), 1);
+    byte ^= 1;
+    assert_int_equal(pwrite(file, &byte, 1, offset), 1);
+    close(file);
+}
+
+static void replaces_a_damaged_entry(void **state) {
+    (void)state;
+    char entry[PATH_MAX];
+    multiply("damaged", 3);
+    assert_int_equal(list("damaged/*", entry), 1);
+    off_t size = status_of(entry).st_size;
+    const off_t places[] = {0, 20, size / 2, size - 1};
+    for (int i = 0; i < COUNT(places); i++) {
+        flip_bit(entry, places[i]);
+        assert_int_equal(multiply("damaged", 3), MISS);
+        assert_int_equal(truncate(entry, places[i]), 0);
+        assert_int_equal(multiply("damaged", 3), MISS);
+        assert_int_equal(multiply("damaged", 3), HIT);
+    }
+}
+
+static void misses_an_entry_under_the_wrong_name(void **state) {
+    (void)state;
+    char three[PATH_MAX], five[PATH_MAX];
+    multiply("three", 3);
+    multiply("five", 5);
+    assert_int_equal(list("three/*", three) + list("five/*", five), 2);
+    assert_int_equal(rename(five, three), 0);
+    assert_int_equal(multiply("three", 3), MISS);
+}
+
+static void trusts_nothing_that_others_can_write(void **state) {
+    (void)state;
+    char entry[PATH_MAX];
+    multiply("open", 3);
+    assert_int_equal(list("open/*", entry), 1);
+    assert_int_equal(chmod(entry, 0606), 0);
+    assert_int_equal(multiply("open", 3), MISS);
+
+    const mode_t modes[] = {0770, 0707, 01777};
+    for (int i = 0; i < COUNT(modes); i++) {
+        assert_int_equal(chmod("open", modes[i]), 0);
+        assert_int_equal(multiply("open", 3), MISS);
+        assert_int_equal(multiply("open", 5), MISS);
+        assert_int_equal(list("open/*", NULL), 1);
+        assert_non_null(disk_cache_problem(&(DiskCache){.folder = "open"}));
+    }
+    assert_int_equal(chmod("open", 0755), 0);
+    assert_int_equal(multiply("open", 3), HIT);
+}
+
+static void works_where_it_cannot_write(void **state) {
+    (void)state;
+    close(creat("file", 0600));
+    assert_int_equal(multiply("file", 3), MISS);
+    assert_int_equal(multiply("file/below", 3), MISS);
+
+    multiply("read-only", 3);
+    assert_int_equal(chmod("read-only", 0500), 0);
+    assert_int_equal(multiply("read-only", 3), HIT);
+    assert_int_equal(multiply("read-only", 5), MISS);
+    assert_int_equal(chmod("read-only", 0700), 0);
+
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max}), 0);
+    Outcome outcome = multiply("full", 3);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
+    assert_int_equal(outcome, MISS);
+    assert_int_equal(list("full/*", NULL), 0);
+}
+
+// Makes entry number `n` as if it were last used `n` seconds after the epoch.
+static void store_old(Job *job, const DiskCache *cache, unsigned n) {
+    static const char bytes[1000];
+    disk_cache_store(job, cache, (CacheKey){0, n}, (Code){bytes, sizeof bytes});
+    const char *path = job_format(job, "%s/%032x.fusec", cache->folder, n);
+    assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){{n, 0}, {n, 0}}, 0), 0);
+}
+
+static void overfill(Job *job, void *unused) {
+    (void)unused;
+    DiskCache cache = {"bounded", 3500};
+    for (unsigned n = 1; n <= 3; n++)
+        store_old(job, &cache, n);
+    close(creat("bounded/notes.txt", 0600));
+    assert_int_equal(utimensat(AT_FDCWD, "bounded/notes.txt", (struct timespec[2]){{0}}, 0), 0);
+
+    Code object;
+    assert_true(disk_cache_load(job, &cache, (CacheKey){0, 1}, &object));
+    store_old(job, &cache, 4);
+    for (unsigned n = 1; n <= 4; n++)
+        assert_int_equal(disk_cache_load(job, &cache, (CacheKey){0, n}, &object), n != 2);
+    assert_int_equal(list("bounded/notes.txt", NULL), 1);
+}
+
+static void drops_its_own_stalest_entries(void **state) {
+    (void)state;
+    Job *job = job_create();
+    assert_int_equal(job_run(job, overfill, NULL), FAILURE_NONE);
+    job_destroy(job);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(hits_only_the_same_program),
+        cmocka_unit_test(can_be_turned_off),
+        cmocka_unit_test(finds_its_folder_in_the_environment),
+        cmocka_unit_test(replaces_a_damaged_entry),
+        cmocka_unit_test(misses_an_entry_under_the_wrong_name),
+        cmocka_unit_test(trusts_nothing_that_others_can_write),
+        cmocka_unit_test(works_where_it_cannot_write),
+        cmocka_unit_test(drops_its_own_stalest_entries),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
