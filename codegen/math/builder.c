@@ -46,7 +46,7 @@ Inst *choose(Math *m, Inst *condition, Inst *then, Inst *otherwise) {
     return loop_ternary(&m->builder, OP_SELECT, condition, then, otherwise);
 }
 
-Inst *convert(Math *m, Inst *x, DType dtype) {
+Inst *cast_to(Math *m, Inst *x, DType dtype) {
     return x->type.dtype == dtype ? x : loop_cast(&m->builder, x, dtype);
 }
 

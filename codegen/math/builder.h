@@ -60,7 +60,7 @@ Inst *negate(Math *m, Inst *x);
 Inst *magnitude(Math *m, Inst *x);
 Inst *mad(Math *m, Inst *a, Inst *b, Inst *c); // a * b + c: one rounding with Features.fma
 Inst *choose(Math *m, Inst *condition, Inst *then, Inst *otherwise);
-Inst *convert(Math *m, Inst *x, DType dtype); // a cast that needs no expanding
+Inst *cast_to(Math *m, Inst *x, DType dtype); // a cast that needs no expanding
 
 // `b` is NULL for an op of one operand.
 Inst *machine(Math *m, MachineOp op, DType dtype, Inst *a, Inst *b);

@@ -11,7 +11,7 @@ static Inst *bits_of_half(Math *m, Inst *x) {
 }
 
 static Inst *half_from_bits(Math *m, Inst *bits, DType dtype) {
-    return machine(m, MACHINE_BITCAST, dtype, convert(m, bits, DTYPE_I16), NULL);
+    return machine(m, MACHINE_BITCAST, dtype, cast_to(m, bits, DTYPE_I16), NULL);
 }
 
 static Inst *plus(Math *m, Inst *x, int64_t value) {
@@ -43,7 +43,7 @@ static Inst *from_f16(Math *m, Inst *x) {
     Inst *normal = plus(m, shift(m, MACHINE_SHL, size, F16_DROPPED_BITS), F16_REBIAS);
     Inst *finite = less(m, size, integer(m, size, F16_INFINITY));
     Inst *large = from_bits(m, choose(m, finite, normal, plus(m, normal, F16_REBIAS)));
-    Inst *units = convert(m, size, DTYPE_F32);
+    Inst *units = cast_to(m, size, DTYPE_F32);
     Inst *small = mul(m, units, real(m, units, 0x1p-24));
     Inst *value = choose(m, less(m, size, integer(m, size, 0x400)), small, large);
     return flip_sign(m, value, from_bits(m, shift(m, MACHINE_SHL, bits, 16)));
@@ -66,12 +66,12 @@ static Inst *to_f16(Math *m, Inst *x) {
 // Rounding to odd keeps, in the last bit, the fact that something was lost. Rounding again to a
 // much narrower type then gives what rounding once would have.
 static Inst *f64_to_odd_f32(Math *m, Inst *x) {
-    Inst *narrow = convert(m, x, DTYPE_F32);
-    Inst *back = convert(m, narrow, DTYPE_F64);
+    Inst *narrow = cast_to(m, x, DTYPE_F32);
+    Inst *back = cast_to(m, narrow, DTYPE_F64);
     Inst *size = magnitude(m, x);
-    Inst *grew = convert(m, less(m, size, magnitude(m, back)), DTYPE_I32);
+    Inst *grew = cast_to(m, less(m, size, magnitude(m, back)), DTYPE_I32);
     Inst *truncated = sub(m, bits_of(m, narrow), grew);
-    return from_bits(m, bit_or(m, truncated, convert(m, unequal(m, back, x), DTYPE_I32)));
+    return from_bits(m, bit_or(m, truncated, cast_to(m, unequal(m, back, x), DTYPE_I32)));
 }
 
 static Inst *i64_to_odd_f64(Math *m, Inst *x) {
@@ -79,7 +79,7 @@ static Inst *i64_to_odd_f64(Math *m, Inst *x) {
     Inst *odd = masked(m, bit_or(m, x, plus(m, masked(m, x, LOST), LOST)), ~LOST);
     Inst *size = magnitude(m, x);
     Inst *exact = less(m, size, integer(m, x, (int64_t)1 << 53));
-    return convert(m, choose(m, exact, x, odd), DTYPE_F64);
+    return cast_to(m, choose(m, exact, x, odd), DTYPE_F64);
 }
 
 static Inst *to_half(Math *m, Inst *x, DType dtype) {
@@ -87,8 +87,8 @@ static Inst *to_half(Math *m, Inst *x, DType dtype) {
     if (dtype == DTYPE_BF16 && x->type.dtype == DTYPE_I64)
         x = i64_to_odd_f64(m, x);
     if (dtype == DTYPE_BF16 && x->type.dtype == DTYPE_I32)
-        x = convert(m, x, DTYPE_F64);
-    x = x->type.dtype == DTYPE_F64 ? f64_to_odd_f32(m, x) : convert(m, x, DTYPE_F32);
+        x = cast_to(m, x, DTYPE_F64);
+    x = x->type.dtype == DTYPE_F64 ? f64_to_odd_f32(m, x) : cast_to(m, x, DTYPE_F32);
     return dtype == DTYPE_F16 ? to_f16(m, x) : to_bf16(m, x);
 }
 
@@ -108,5 +108,5 @@ Inst *math_cast(Math *m, Inst *x, DType dtype) {
         return to_half(m, x, dtype);
     if (dtype_is_float(x->type.dtype) && !dtype_is_float(dtype) && dtype != DTYPE_BOOL)
         x = to_i64(m, x);
-    return convert(m, x, dtype);
+    return cast_to(m, x, dtype);
 }

@@ -39,7 +39,7 @@ static Division divide_integers(Math *m, Inst *a, Inst *b) {
     Inst *divisor = choose(m, by_zero, one, magnitude(m, b));
     Inst *signs_differ = less(m, bit_xor(m, a, b), zero);
     Inst *negative = bit_and(m, signs_differ, unequal(m, a, zero));
-    Inst *sign = negate(m, convert(m, negative, a->type.dtype));
+    Inst *sign = negate(m, cast_to(m, negative, a->type.dtype));
     Inst *dividend = add(m, magnitude(m, a), sign);
     Inst *quotient = bit_xor(m, unsigned_quotient(m, dividend, divisor), sign);
     Inst *remainder = choose(m, by_zero, zero, sub(m, a, mul(m, quotient, b)));

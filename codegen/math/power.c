@@ -94,8 +94,8 @@ static Inst *positive_pow_f64(Math *m, Inst *x, Inst *y) {
 }
 
 static Inst *positive_pow_f32(Math *m, Inst *x, Inst *y) {
-    Inst *logarithm = math_log(m, convert(m, x, DTYPE_F64));
-    return convert(m, math_exp(m, mul(m, convert(m, y, DTYPE_F64), logarithm)), DTYPE_F32);
+    Inst *logarithm = math_log(m, cast_to(m, x, DTYPE_F64));
+    return cast_to(m, math_exp(m, mul(m, cast_to(m, y, DTYPE_F64), logarithm)), DTYPE_F32);
 }
 
 static Inst *float_pow(Math *m, Inst *x, Inst *y) {

@@ -42,7 +42,7 @@ Inst *math_random(Math *m, Inst *seed, Inst *stream, Inst *position) {
     Inst *even = bit_is_clear(m, position, 1);
     Inst *first = choose(m, even, words[0], words[1]);
     Inst *second = choose(m, even, words[2], words[3]);
-    Inst *word = convert(m, choose(m, bit_is_clear(m, position, 2), first, second), DTYPE_I32);
-    Inst *top = convert(m, shift(m, MACHINE_SHR, word, 8), DTYPE_F32);
+    Inst *word = cast_to(m, choose(m, bit_is_clear(m, position, 2), first, second), DTYPE_I32);
+    Inst *top = cast_to(m, shift(m, MACHINE_SHR, word, 8), DTYPE_F32);
     return mul(m, top, real(m, top, 0x1p-24));
 }

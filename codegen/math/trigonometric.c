@@ -8,9 +8,9 @@
 static Inst *remainder_of(Math *m, Inst *x, Inst *n) {
     if (m->has.fma)
         return subtract_multiple(m, x, n, &HALF_PI_PIECES);
-    Inst *wide = convert(m, x, DTYPE_F64);
-    Inst *r = subtract_multiple(m, wide, convert(m, n, DTYPE_F64), &HALF_PI_SHORT_PIECES);
-    return convert(m, r, x->type.dtype);
+    Inst *wide = cast_to(m, x, DTYPE_F64);
+    Inst *r = subtract_multiple(m, wide, cast_to(m, n, DTYPE_F64), &HALF_PI_SHORT_PIECES);
+    return cast_to(m, r, x->type.dtype);
 }
 
 // sin(x + quarter_turns * pi / 2)
