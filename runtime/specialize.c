@@ -127,17 +127,21 @@ static void exclude_one(Graph *graph, const Input *input) {
     JOB_ASSERT(graph->job, graph_require_unequal(graph, input->symbol->size, one));
 }
 
-// Returns whether any tensor is bound.
-static bool pin_bound(Graph *graph, const Actual *actuals) {
-    bool any = false;
+static void pin_bound(Graph *graph, const Actual *actuals) {
     for (int i = 0; i < graph->inputs.count; i++) {
         const Input *input = &graph->inputs.items[i];
-        if (input->kind == INPUT_DIM && actuals[input->argument].argument.bound) {
+        if (input->kind == INPUT_DIM && actuals[input->argument].argument.bound)
             pin(graph, input);
-            any = true;
-        }
     }
-    return any;
+}
+
+static bool has_bound_tensor(const Graph *graph, const Actual *actuals) {
+    for (int i = 0; i < graph->parameters.count; i++) {
+        const Argument *argument = &actuals[graph->parameters.items[i].argument].argument;
+        if (argument->bound && argument->kind == ARGUMENT_TENSOR)
+            return true;
+    }
+    return false;
 }
 
 // Returns whether the call has one step.
@@ -193,11 +197,11 @@ static void settle_sizes(Policy *policy) {
 Precedent specialize(Graph *graph, const Actual *actuals, const Precedents *precedents,
                      bool dynamic) {
     Policy policy = {graph, precedents, NEW_ARRAY(graph->job, Role, graph->inputs.count), false};
-    bool has_bound = pin_bound(graph, actuals);
+    pin_bound(graph, actuals);
     if (!dynamic && precedents->count < MAX_SPECIAL_VARIANTS) {
         find_roles(&policy);
         // Bound weights are packed anyway, and blocks of any length must give the same bits.
-        policy.one_step = !has_bound && settle_steps(&policy);
+        policy.one_step = !has_bound_tensor(graph, actuals) && settle_steps(&policy);
         settle_sizes(&policy);
     }
     pipeline_tidy(graph);

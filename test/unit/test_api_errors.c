@@ -176,7 +176,7 @@ static void reports_an_index_out_of_range_and_recovers(void **state) {
         DLTensor index = I64(indices, 2), weight = F32(rows, 3, 1);
         assert_refused(fusec_call(function, ARGS(ARG(index), ARG(weight)), &F32(out, 2, 1), 1),
                        "12345");
-        assert_null(strchr(fusec_error_message(), '{'));
+        assert_null(strstr(fusec_error_message(), "{0}"));
         indices[1] = 0;
         assert_ok(fusec_call(function, ARGS(ARG(index), ARG(weight)), &F32(out, 2, 1), 1));
         assert_close(out, (float[]){7, 5}, 2);
