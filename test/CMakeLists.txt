@@ -22,8 +22,10 @@ find_program(CXX_PROGRAM c++)
 if(PKG_CONFIG_PROGRAM AND CXX_PROGRAM)
   add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated
            ${CMAKE_CURRENT_SOURCE_DIR}/install ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-  set_tests_properties(install PROPERTIES ENVIRONMENT
-      "CC=${CMAKE_C_COMPILER};CFLAGS=$<$<BOOL:${FUSEC_SANITIZE}>:-fsanitize=${FUSEC_SANITIZE}>")
+  if(FUSEC_SANITIZE)
+    set(flags -fsanitize=${FUSEC_SANITIZE})
+  endif()
+  set_tests_properties(install PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CFLAGS=${flags}")
 else()
   fusec_tests_off("tests of an installed build" "pkg-config and a C++ compiler (pkg-config, g++)")
 endif()
