@@ -20,6 +20,8 @@ if(TARGET fusec_passes)
   add_subdirectory(tools/fusec)
   add_executable(example_stream examples/stream.c)
   target_link_libraries(example_stream PRIVATE fusec::fusec)
+  add_executable(example_builder examples/gru_selu_builder.c)
+  target_link_libraries(example_builder PRIVATE fusec::fusec m)
   include(cmake/Install.cmake)
 endif()
 

@@ -7,10 +7,10 @@ typedef struct {
     const Module *module;
     const Definition *function;
     NameMap symbols; // the names that inputs have taken
-} Outermost;
+} Entry;
 
-static Atom *add_input(Outermost *entry, const char *name, int64_t least, InputKind kind,
-                       int argument, int dim) {
+static Atom *add_input(Entry *entry, const char *name, int64_t least, InputKind kind, int argument,
+                       int dim) {
     Job *job = entry->lw->job;
     name = job_format(job, "%s", name);
     while (names_find(&entry->symbols, name))
@@ -22,7 +22,7 @@ static Atom *add_input(Outermost *entry, const char *name, int64_t least, InputK
 }
 
 // The size name that the annotation has for this dimension, if no earlier dimension has taken it.
-static const char *dimension_name(const Outermost *entry, const Formal *formal, int rank, int dim) {
+static const char *dimension_name(const Entry *entry, const Formal *formal, int rank, int dim) {
     const Syntax *dims = formal->annotation.dims;
     int index = dims ? dims->parts.count - rank + dim : -1;
     if (index >= 0 && part(dims, index)->kind == SYNTAX_NAME &&
@@ -31,7 +31,7 @@ static const char *dimension_name(const Outermost *entry, const Formal *formal, 
     return job_format(entry->lw->job, "%s_%d", formal->name, dim);
 }
 
-static const Size *add_dimension(Outermost *entry, int index, const Argument *tensor, int dim) {
+static const Size *add_dimension(Entry *entry, int index, const Argument *tensor, int dim) {
     const Formal *formal = entry->function->formals.items[index];
     int64_t value = tensor->dims[dim];
     Atom *symbol = add_input(entry, dimension_name(entry, formal, tensor->rank, dim), value > 0,
@@ -42,16 +42,14 @@ static const Size *add_dimension(Outermost *entry, int index, const Argument *te
     return size_resolve(symbol->size);
 }
 
-static Node *add_parameter(Outermost *entry, int index, const Argument *argument, Shape shape) {
+static Node *add_parameter(Entry *entry, int index, const Argument *argument, Shape shape) {
     const char *name =
         job_format(entry->lw->job, "%s", entry->function->formals.items[index]->name);
     Parameter parameter = {.name = name, .argument = index, .bound = argument->bound};
-    Node *node = graph_add_parameter(entry->lw->graph, parameter, argument->dtype, shape);
-    node->name = name;
-    return node;
+    return graph_add_parameter(entry->lw->graph, parameter, argument->dtype, shape);
 }
 
-static const Value *tensor_argument(Outermost *entry, int index, const Argument *tensor) {
+static const Value *tensor_argument(Entry *entry, int index, const Argument *tensor) {
     Lowering *lw = entry->lw;
     check_rank(lw, tensor->rank);
     Shape shape = {.rank = tensor->rank};
@@ -63,7 +61,7 @@ static const Value *tensor_argument(Outermost *entry, int index, const Argument 
     return value_tensor(lw, tensor->dtype, node);
 }
 
-static const Value *number_argument(Outermost *entry, int index, const Argument *number) {
+static const Value *number_argument(Entry *entry, int index, const Argument *number) {
     const Formal *formal = entry->function->formals.items[index];
     Value value = {.type = {number->dtype, true}};
     if (formal->is_const)
@@ -77,7 +75,7 @@ static const Value *number_argument(Outermost *entry, int index, const Argument 
     return value_new(entry->lw, value);
 }
 
-static const Value *argument_value(Outermost *entry, int index, const Argument *argument) {
+static const Value *argument_value(Entry *entry, int index, const Argument *argument) {
     Lowering *lw = entry->lw;
     const Formal *formal = entry->function->formals.items[index];
     move_to(lw, formal->span);
@@ -125,7 +123,7 @@ Graph *frontend_lower(Job *job, const Module *module, const char *function,
         job_fail(job, FAILURE_ARGUMENT, "'%s' takes at most %d argument%s, not %d",
                  definition->name, most, plural(most), count);
     Lowering *lw = lowering_create(job, definition->name);
-    Outermost entry = {.lw = lw, .module = module, .function = definition};
+    Entry entry = {.lw = lw, .module = module, .function = definition};
 
     const Value **values = NEW_ARRAY(job, const Value *, most);
     enter_call(lw, definition, values);

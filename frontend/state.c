@@ -119,8 +119,7 @@ static bool take_type(Slot *slot, Type type) {
     return differs;
 }
 
-static bool promote_slot(Lowering *lw, Slot *slot) {
-    (void)lw;
+static bool promote_slot(Slot *slot) {
     const Value current = {.type = slot->type};
     return take_type(slot, promote_any_rank((const Value *[]){&current, slot->after}, 2));
 }
@@ -138,7 +137,7 @@ static bool fill_slot(Lowering *lw, Slot *slot) {
     if (!slot->initial->type.is_plain)
         return false;
     if (after->type.is_plain)
-        return promote_slot(lw, slot);
+        return promote_slot(slot);
     Type type = after->type;
     if (!survives_as(slot->initial, type.dtype))
         type = promote((const Value *[]){slot->initial, after}, 2);
@@ -154,7 +153,7 @@ static bool check_tensor_slot(Lowering *lw, Slot *slot) {
     if (!slot->after->type.is_plain &&
         !require_same_shape(lw, &slot->shape, value_shape(slot->after)))
         fail_changed(lw, slot->variable, slot->initial, slot->after, "a state keeps its shape");
-    return promote_slot(lw, slot);
+    return promote_slot(slot);
 }
 
 // What only a branch that is not taken assigns is no state, and stays the constant that it was.

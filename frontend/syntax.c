@@ -23,6 +23,9 @@ Syntax *syntax_add(Job *job, Syntax *parent, Syntax *part) {
                 MAX_NESTING);
     if (part->depth >= parent->depth)
         parent->depth = part->depth + 1;
+    parent->weight += part->weight;
+    if (parent->weight > MAX_SYNTAX_NODES)
+        fail_at(job, parent->span, "this is too large; give a name to what it uses more than once");
     VEC_PUSH(job, parent->parts, part);
     return parent;
 }
@@ -35,7 +38,7 @@ Syntax *syntax_add_all(Job *job, Syntax *parent, const Syntax *list) {
 
 Syntax *syntax_new(Job *job, SyntaxKind kind, Span span, Syntax *first, Syntax *second) {
     Syntax *syntax = NEW(job, Syntax);
-    *syntax = (Syntax){.kind = kind, .span = span, .depth = 1};
+    *syntax = (Syntax){.kind = kind, .span = span, .depth = 1, .weight = 1};
     if (first)
         syntax_add(job, syntax, first);
     if (second)

@@ -8,6 +8,8 @@
 
 // How deep a tree may be. It bounds the stack of all that walks one.
 enum { MAX_NESTING = 1000 };
+// How many nodes it may have. One that the builder shares counts each time that it is used.
+enum { MAX_SYNTAX_NODES = MAX_SOURCE_BYTES };
 
 typedef enum {
     OPERATOR_ADD,
@@ -69,8 +71,8 @@ typedef VEC(Syntax *) Syntaxes;
 
 struct Syntax {
     SyntaxKind kind;
-    Span span; // what a message about it points at
-    int depth;
+    Span span;         // what a message about it points at
+    int depth, weight; // of the tree below, this node included
     Operator op;
     DType dtype;
     Scalar number;

@@ -174,4 +174,6 @@ FUSEC_API fusec_status fusec_plan_run(const fusec_plan *plan, const void *const 
 }
 #endif
 
+#include <fusec/builder.h>
+
 #endif
