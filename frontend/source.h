@@ -2,6 +2,7 @@
 #ifndef FUSEC_FRONTEND_SOURCE_H
 #define FUSEC_FRONTEND_SOURCE_H
 
+#include "support/suggestion.h"
 #include "support/text.h"
 
 enum { MAX_SOURCE_BYTES = 16 << 20 };
@@ -39,17 +40,6 @@ void print_excerpt(Text *text, Span span);
 _Noreturn void fail_at(Job *job, Span span, const char *format, ...) PRINTF_LIKE(3, 4);
 _Noreturn void fail_with_note(Job *job, Span span, const char *message, Span other,
                               const char *note);
-
-// Finds the name that a misspelt one was meant to be. Start with `{.name = misspelt}`.
-typedef struct {
-    const char *name;
-    const char *best;
-    int distance;
-} Suggestion;
-
-void suggestion_consider(Suggestion *suggestion, const char *candidate);
-// "; did you mean 'x'?", or "" if no candidate came close.
-const char *suggestion_text(Job *job, const Suggestion *suggestion);
 
 // "s" unless the count is 1.
 const char *plural(long long count);

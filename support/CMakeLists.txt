@@ -1,1 +1,1 @@
-fusec_component(fusec_support SOURCES job.c memory.c table.c text.c vec.c USES m)
+fusec_component(fusec_support SOURCES job.c memory.c suggestion.c table.c text.c vec.c USES m)

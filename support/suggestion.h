@@ -1,0 +1,18 @@
+// "Did you mean".
+#ifndef FUSEC_SUPPORT_SUGGESTION_H
+#define FUSEC_SUPPORT_SUGGESTION_H
+
+#include "support/job.h"
+
+// Finds the name that a misspelt one was meant to be. Start with `{.name = misspelt}`.
+typedef struct {
+    const char *name;
+    const char *best;
+    int distance;
+} Suggestion;
+
+void suggestion_consider(Suggestion *suggestion, const char *candidate);
+// "; did you mean 'x'?", or "" if no candidate came close.
+const char *suggestion_text(Job *job, const Suggestion *suggestion);
+
+#endif
