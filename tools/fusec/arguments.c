@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { SKIPPED_KEYS_SHOWN = 8 };
 
@@ -134,11 +133,21 @@ static bool parse_dims(const char *at, Tensor *tensor) {
     return at[1] == '\0';
 }
 
+static DType find_dtype(Cli *cli, const char *name) {
+    Words known = {0};
+    for (int i = 0; i < DTYPE_COUNT; i++)
+        VEC_PUSH(cli->job, known, dtype_name((DType)i));
+    int found = words_find(known, name);
+    if (found < 0)
+        cli_misuse(cli, "unknown element type '%s'%s", name, words_hint(cli->job, known, name));
+    return (DType)found;
+}
+
 static bool parse_type(Cli *cli, const char *value, Tensor *tensor) {
-    size_t length = strcspn(value, "[");
-    if (!value[length] ||
-        !dtype_from_name(job_format(cli->job, "%.*s", (int)length, value), &tensor->dtype))
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789");
+    if (length == 0 || value[length] != '[')
         return false;
+    tensor->dtype = find_dtype(cli, job_format(cli->job, "%.*s", (int)length, value));
     if (!parse_dims(value + length + 1, tensor))
         cli_misuse(cli, "'%s' is not a type such as f32[100,16,64], with at most %d sizes", value,
                    TENSOR_MAX_RANK);
@@ -161,15 +170,12 @@ static const char *end_of_path(const char *value) {
 
 static void bind_word(Binder *binder, int parameter, const char *value) {
     Cli *cli = binder->cli;
-    // A file of another kind is better turned down by the reader than taken for a string.
-    bool is_path = strpbrk(value, "./") && access(value, F_OK) == 0;
-    const char *end = value;
-    (void)read_double(value, &end);
-    if (is_path && *end)
+    fusec_argument argument = inspect_read_argument(cli->job, cli->function, parameter, value);
+    // A path is no bare word: the reader can say what is wrong with a file such as `model.pt`.
+    if (argument.kind == FUSEC_ARG_STRING && !strchr("\"'", value[0]) && strpbrk(value, "./"))
         bind_file(binder, parameter, value, NULL);
     else
-        binder->arguments.items[parameter] =
-            inspect_read_argument(cli->job, cli->function, parameter, value);
+        binder->arguments.items[parameter] = argument;
 }
 
 static void bind_value(Binder *binder, int parameter, const char *value) {

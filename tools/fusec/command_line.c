@@ -1,3 +1,4 @@
+#include "support/suggestion.h"
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
@@ -61,24 +62,13 @@ static const char *words_join(Job *job, Words words) {
     return text_string(&text);
 }
 
-// Whether at most this many insertions, deletions, changes or swaps turn one into the other.
-static bool within_edits(const char *a, const char *b, int edits) {
-    for (; *a && *a == *b; a++)
-        b++;
-    if (!*a || !*b)
-        return strlen(a) + strlen(b) <= (size_t)edits;
-    return edits > 0 && (within_edits(a + 1, b, edits - 1) || within_edits(a, b + 1, edits - 1) ||
-                         within_edits(a + 1, b + 1, edits - 1) ||
-                         (a[0] == b[1] && a[1] == b[0] && within_edits(a + 2, b + 2, edits - 1)));
-}
-
 const char *words_hint(Job *job, Words known, const char *word) {
-    int most = strlen(word) > 5 ? 2 : strlen(word) > 1 ? 1 : 0;
-    for (int edits = 1; edits <= most; edits++)
-        FOR_EACH (candidate, known)
-            if (within_edits(word, candidate, edits))
-                return job_format(job, "; did you mean '%s'?", candidate);
-    return known.count ? job_format(job, "; expected one of %s", words_join(job, known)) : "";
+    Suggestion suggestion = {.name = word};
+    FOR_EACH (candidate, known)
+        suggestion_consider(&suggestion, candidate);
+    if (suggestion.best || known.count == 0)
+        return suggestion_text(job, &suggestion);
+    return job_format(job, "; expected one of %s", words_join(job, known));
 }
 
 static bool takes(const Command *command, int flag) {
