@@ -1,0 +1,129 @@
+// Turns a schedule into loop IR: kernels, scans and barriers here, stages in lower_stage.c.
+#include "passes/lowering.h"
+
+// A thread is worth waking for this much work.
+enum { WORK_A_THREAD = 300000 };
+
+static void lower_items(Lowering *lowering, Items items);
+
+static Inst *plain(Lowering *lowering, InstKind kind) {
+    return loop_append(&lowering->builder, &(Inst){.kind = kind, .type = {DTYPE_I64, 1}});
+}
+
+static void lower_scan(Lowering *lowering, const Item *scan) {
+    LoopBuilder *builder = &lowering->builder;
+    Inst *count = lower_size(lowering, scan_iterations(scan->scan));
+    Inst *loop = loop_for(builder, loop_index(builder, 0), count, 1);
+    loop->comment = scan->scan->attr.block ? "blocks of steps" : "steps";
+    Outside outside = enter(lowering, &loop->body);
+    bind_variable(lowering, scan->step,
+                  scan->scan->attr.reverse
+                      ? loop_binary(builder, OP_SUB, index_op(lowering, OP_ADD, count, -1), loop)
+                      : loop);
+    lower_items(lowering, scan->body);
+    if (lowering->together && scan->body.count && !VEC_LAST(scan->body)->scan)
+        plain(lowering, INST_BARRIER);
+    leave(lowering, outside);
+}
+
+// Where a thread's run of consecutive tiles starts.
+static Inst *share_start(Lowering *lowering, Inst *tiles, Inst *thread) {
+    LoopBuilder *builder = &lowering->builder;
+    Inst *threads = plain(lowering, INST_THREADS);
+    Inst *scaled = loop_binary(builder, OP_ADD, loop_binary(builder, OP_MUL, tiles, thread),
+                               index_op(lowering, OP_ADD, threads, -1));
+    return loop_binary(builder, OP_FLOORDIV, scaled, threads);
+}
+
+static void enter_tiles(Lowering *lowering, Splits splits) {
+    LoopBuilder *builder = &lowering->builder;
+    const Size *count = size_constant(lowering->schedule->sizes, 1);
+    FOR_EACH (split, splits)
+        count = size_mul(count, split->number->a);
+    Inst *tiles = lower_size(lowering, count), *thread = plain(lowering, INST_THREAD);
+    Inst *begin = share_start(lowering, tiles, thread);
+    Inst *number = loop_for(builder, begin,
+                            share_start(lowering, tiles, index_op(lowering, OP_ADD, thread, 1)), 1);
+    number->comment = "this thread's tiles";
+    enter(lowering, &number->body);
+    FOR_EACH_REVERSED (split, splits) {
+        Inst *along = lower_size(lowering, split->number->a);
+        bind_variable(lowering, split->number,
+                      split_index ? loop_binary(builder, OP_MOD, number, along) : number);
+        number = split_index ? loop_binary(builder, OP_FLOORDIV, number, along) : NULL;
+    }
+}
+
+static void lower_kernel(Lowering *lowering, const Item *kernel) {
+    Outside outside = enter(lowering, lowering->builder.block);
+    if (kernel->splits.count)
+        enter_tiles(lowering, kernel->splits);
+    else
+        enter(lowering, &loop_if(&lowering->builder,
+                                 index_op(lowering, OP_EQ, plain(lowering, INST_THREAD), 0))
+                             ->body);
+    lowering->together = false;
+    lower_items(lowering, kernel->body);
+    lowering->together = true;
+    leave(lowering, outside);
+}
+
+static void lower_item(Lowering *lowering, const Item *item) {
+    if (item->kind == ITEM_STAGE)
+        lower_stage(lowering, item->stage);
+    else
+        (item->kind == ITEM_SCAN ? lower_scan : lower_kernel)(lowering, item);
+}
+
+static void lower_items(Lowering *lowering, Items items) {
+    FOR_EACH (item, items) {
+        if (item->waits)
+            plain(lowering, INST_BARRIER);
+        lower_item(lowering, item);
+    }
+}
+
+// Each item is a function of its own, since the back end's time grows faster than a function.
+static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items items) {
+    LoopProgram *program = lowering->builder.program;
+    Block calls = {0};
+    FOR_EACH (item, items) {
+        LoopFunction *part =
+            loop_add_function(program, job_format(lowering->job, "%s_%d", name, item_index));
+        enter(lowering, &part->body);
+        lower_item(lowering, item);
+        enter(lowering, &calls);
+        if (item->waits)
+            plain(lowering, INST_BARRIER);
+        loop_append(&lowering->builder, &(Inst){.kind = INST_CALL, .callee = part});
+    }
+    LoopFunction *entry = loop_add_function(program, name);
+    entry->body = calls;
+    return entry;
+}
+
+static const Size *useful_threads(const Schedule *schedule) {
+    SizePool *pool = schedule->sizes;
+    const Size *work = item_parallel_work(pool, &(Item){.body = schedule->run});
+    const Size *worth = size_div(work, size_constant(pool, WORK_A_THREAD));
+    return size_max(size_constant(pool, 1),
+                    size_min(size_constant(pool, schedule->target->threads), worth));
+}
+
+LoopProgram *schedule_lower(const Schedule *schedule) {
+    LoopProgram *program = NEW(schedule->job, LoopProgram);
+    *program = (LoopProgram){.job = schedule->job,
+                             .shared_bytes = schedule->shared_bytes,
+                             .thread_bytes = schedule->thread_bytes,
+                             .prepared_bytes = schedule->prepared_bytes,
+                             .useful_threads = useful_threads(schedule)};
+    Lowering lowering = {.schedule = schedule,
+                         .job = schedule->job,
+                         .builder = {program, NULL},
+                         .together = true,
+                         .lanes = 1};
+    if (schedule->prepare.count)
+        program->prepare = lower_entry(&lowering, "fusec_prepare", schedule->prepare);
+    program->run = lower_entry(&lowering, "fusec_run", schedule->run);
+    return program;
+}

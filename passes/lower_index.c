@@ -1,0 +1,190 @@
+// Sizes and addresses as loop IR.
+#include "passes/lowering.h"
+
+void bind_variable(Lowering *lowering, const Atom *variable, Inst *value) {
+    VEC_PUSH(lowering->job, lowering->bindings, (Binding){variable, value});
+}
+
+Outside enter(Lowering *lowering, Block *block) {
+    Outside outside = {lowering->builder.block, lowering->bindings.count};
+    lowering->builder.block = block;
+    return outside;
+}
+
+void leave(Lowering *lowering, Outside outside) {
+    lowering->builder.block = outside.block;
+    lowering->bindings.count = outside.binding_count;
+}
+
+Outside enter_loop(Lowering *lowering, const Atom *variable, Inst *begin, Inst *end, int64_t step) {
+    Inst *loop = loop_for(&lowering->builder, begin, end, step);
+    Outside outside = enter(lowering, &loop->body);
+    if (variable)
+        bind_variable(lowering, variable, loop);
+    return outside;
+}
+
+static int binding_of(const Lowering *lowering, const Atom *variable) {
+    int at = lowering->bindings.count - 1;
+    while (at >= 0 && lowering->bindings.items[at].variable != variable)
+        at--;
+    JOB_ASSERT(lowering->job, at >= 0);
+    return at;
+}
+
+static bool is_constant(const Inst *inst, int64_t value) {
+    return inst->kind == INST_CONST && inst->value.integer == value;
+}
+
+Inst *index_op(Lowering *lowering, Op op, Inst *a, int64_t b) {
+    bool is_identity = op == OP_MUL || op == OP_FLOORDIV ? b == 1 : op == OP_ADD && b == 0;
+    return is_identity ? a
+                       : loop_binary(&lowering->builder, op, a, loop_index(&lowering->builder, b));
+}
+
+static Inst *plus(Lowering *lowering, Inst *a, Inst *b) {
+    return is_constant(a, 0) ? b : loop_binary(&lowering->builder, OP_ADD, a, b);
+}
+
+static Inst *lower(Lowering *lowering, const Size *size, bool per_lane);
+
+static Inst *ramp(Lowering *lowering) {
+    return loop_ramp(&lowering->builder, (ValueType){DTYPE_I64, lowering->lanes});
+}
+
+static Inst *lower_atom(Lowering *lowering, const Atom *atom, bool per_lane) {
+    LoopBuilder *builder = &lowering->builder;
+    if (atom->kind == ATOM_INPUT)
+        return loop_append(builder, &(Inst){.kind = INST_INPUT,
+                                            .type = {DTYPE_I64, 1},
+                                            .index = atom->slot,
+                                            .comment = atom->name});
+    if (atom->kind == ATOM_VARIABLE) {
+        Inst *value = lowering->bindings.items[binding_of(lowering, atom)].value;
+        return per_lane && atom == lowering->lane_variable ? plus(lowering, value, ramp(lowering))
+                                                           : value;
+    }
+    Inst *a = lower(lowering, atom->a, per_lane);
+    if (atom->kind == ATOM_SQRT)
+        return loop_cast(builder, loop_unary(builder, OP_SQRT, loop_cast(builder, a, DTYPE_F64)),
+                         DTYPE_I64);
+    Inst *b = lower(lowering, atom->b, per_lane);
+    if (atom->kind != ATOM_DIV)
+        return loop_binary(builder, atom->kind == ATOM_MIN ? OP_MIN : OP_MAX, a, b);
+    return loop_binary(builder, OP_FLOORDIV, a,
+                       b->kind == INST_CONST ? b : index_op(lowering, OP_MAX, b, 1));
+}
+
+typedef struct {
+    const Lowering *lowering;
+    int depth;
+} Depth;
+
+static void deepen(const Atom *symbol, void *data) {
+    Depth *depth = data;
+    int at = symbol->kind == ATOM_VARIABLE ? binding_of(depth->lowering, symbol) : -1;
+    depth->depth = at > depth->depth ? at : depth->depth;
+}
+
+// The place among the bindings of the innermost variable that the term has.
+static int depth_of(const Lowering *lowering, const Monomial *term) {
+    Depth depth = {lowering, -1};
+    for (int f = 0; f < term->degree; f++)
+        size_visit_symbols(term->factors[f]->size, deepen, &depth);
+    return depth.depth;
+}
+
+static Inst *lower_term(Lowering *lowering, const Monomial *term, bool per_lane) {
+    Inst *product = lower_atom(lowering, term->factors[0], per_lane);
+    product = index_op(lowering, OP_MUL, product, term->coefficient);
+    for (int f = 1; f < term->degree; f++)
+        product = loop_binary(&lowering->builder, OP_MUL, product,
+                              lower_atom(lowering, term->factors[f], per_lane));
+    return product;
+}
+
+// Outer loops' terms are added first, so that the back end can lift their sum out of inner loops.
+static Inst *lower(Lowering *lowering, const Size *size, bool per_lane) {
+    int *depths = NEW_ARRAY(lowering->job, int, size->count);
+    for (int i = 0; i < size->count; i++)
+        depths[i] = depth_of(lowering, &size->terms[i]);
+    Inst *sum = loop_index(&lowering->builder, size->count ? 0 : size->constant);
+    for (int added = 0; added < size->count; added++) {
+        int next = 0;
+        for (int i = 1; i < size->count; i++)
+            next = depths[i] < depths[next] ? i : next;
+        depths[next] = INT32_MAX;
+        sum = plus(lowering, sum, lower_term(lowering, &size->terms[next], per_lane));
+    }
+    return size->count ? index_op(lowering, OP_ADD, sum, size->constant) : sum;
+}
+
+Inst *lower_size(Lowering *lowering, const Size *size) {
+    return lower(lowering, size, false);
+}
+
+// What the size grows by from lane to lane, or NULL if that is not one number.
+static const Size *lane_stride(const Lowering *lowering, const Size *size) {
+    if (lowering->lanes == 1)
+        return size_constant(size->pool, 0);
+    for (int i = 0; i < lowering->bindings.count; i++) {
+        const Binding *binding = &lowering->bindings.items[i];
+        if (binding->value->type.lanes > 1 && size_mentions(size, binding->variable))
+            return NULL;
+    }
+    return size_stride(size, lowering->lane_variable);
+}
+
+Inst *lower_lanes(Lowering *lowering, const Size *size) {
+    const Size *stride = lane_stride(lowering, size);
+    if (!stride || size_is(stride, 0))
+        return lower(lowering, size, !stride);
+    Inst *steps = size_is(stride, 1) ? ramp(lowering)
+                                     : loop_binary(&lowering->builder, OP_MUL, ramp(lowering),
+                                                   lower_size(lowering, stride));
+    return plus(lowering, lower_size(lowering, size), steps);
+}
+
+Inst *lower_address(Lowering *lowering, const Array *array) {
+    const Schedule *schedule = lowering->schedule;
+    LoopBuilder *builder = &lowering->builder;
+    Inst model = {.kind = INST_BUFFER, .type = {array->dtype, 1}, .comment = array->name};
+    if (array->kind == ARRAY_PARAMETER || array->kind == ARRAY_RESULT) {
+        model.index = array->id;
+        return loop_append(builder, &model);
+    }
+    model.kind = array->kind == ARRAY_PREPARED ? INST_PREPARED : INST_SCRATCH;
+    model.in[model.in_count++] = lower_size(lowering, array->byte_offset);
+    if (array->kind == ARRAY_LOCAL) {
+        Inst *thread = loop_append(builder, &(Inst){.kind = INST_THREAD, .type = {DTYPE_I64, 1}});
+        Inst *own =
+            loop_binary(builder, OP_MUL, thread, lower_size(lowering, schedule->thread_bytes));
+        model.in[0] = plus(lowering, model.in[0],
+                           plus(lowering, lower_size(lowering, schedule->shared_bytes), own));
+    }
+    return loop_append(builder, &model);
+}
+
+// A scalar when the lanes' elements are consecutive, which `consecutive` then says, or the same.
+static Inst *lower_offset(Lowering *lowering, Place place, bool *consecutive) {
+    const Size *offset = place_offset(lowering->schedule->sizes, place);
+    const Size *stride = lane_stride(lowering, offset);
+    *consecutive = stride && size_is(stride, 1);
+    return *consecutive ? lower_size(lowering, offset) : lower_lanes(lowering, offset);
+}
+
+Inst *load_place(Lowering *lowering, Place place) {
+    bool consecutive = false;
+    Inst *offset = lower_offset(lowering, place, &consecutive);
+    int lanes = consecutive ? lowering->lanes : offset->type.lanes;
+    return loop_load(&lowering->builder, lower_address(lowering, place.array), offset, lanes,
+                     lanes > 1 ? lowering->mask : NULL);
+}
+
+void store_place(Lowering *lowering, Place place, Inst *value) {
+    bool consecutive = false;
+    Inst *offset = lower_offset(lowering, place, &consecutive);
+    value = loop_splat(&lowering->builder, value, lowering->lanes);
+    loop_store(&lowering->builder, lower_address(lowering, place.array), offset, value,
+               lowering->mask);
+}

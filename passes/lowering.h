@@ -1,0 +1,88 @@
+// What the files that turn a schedule into loop IR share.
+#ifndef FUSEC_PASSES_LOWERING_H
+#define FUSEC_PASSES_LOWERING_H
+
+#include "passes/schedule.h"
+
+typedef struct {
+    const Atom *variable;
+    Inst *value;
+} Binding;
+
+// A running reduction.
+typedef struct {
+    Inst *main, *tail;   // variables, for the two loops over the lanes' level
+    Inst *total, *error; // of a long sum: the blocks so far, and what adding them lost
+} Accumulator;
+
+typedef struct {
+    const Schedule *schedule;
+    Job *job;
+    LoopBuilder builder;
+    VEC(Binding) bindings; // innermost last
+    bool together;         // all threads run this code, as it is outside any kernel
+
+    // The stage being lowered.
+    const Stage *stage;
+    Inst **values;             // by term id
+    Accumulator *accumulators; // by sink
+    Inst **tiles;              // by product: its sums for the rows at hand
+    Inst *row_in_tile;
+
+    // Within the loop over the lanes' level, whose variable is bound to the first lane's position.
+    const Atom *lane_variable;
+    int lanes;
+    Inst *mask; // NULL when all lanes are wanted
+    bool in_tail;
+} Lowering;
+
+// What entering a block changes, for leaving it again.
+typedef struct {
+    Block *block;
+    int binding_count;
+} Outside;
+
+// Sizes and addresses: passes/lower_index.c.
+
+void bind_variable(Lowering *lowering, const Atom *variable, Inst *value);
+Outside enter(Lowering *lowering, Block *block);
+void leave(Lowering *lowering, Outside outside);
+
+// Opens a loop of this variable, and enters it.
+Outside enter_loop(Lowering *lowering, const Atom *variable, Inst *begin, Inst *end, int64_t step);
+
+// For the first lane; and for every lane, as a scalar if they are all the same.
+Inst *lower_size(Lowering *lowering, const Size *size);
+Inst *lower_lanes(Lowering *lowering, const Size *size);
+
+Inst *index_op(Lowering *lowering, Op op, Inst *a, int64_t b);
+Inst *lower_address(Lowering *lowering, const Array *array);
+
+// Of the lanes at hand. A load gives a scalar if they all read one element.
+Inst *load_place(Lowering *lowering, Place place);
+void store_place(Lowering *lowering, Place place, Inst *value);
+
+// Reductions: passes/lower_reduce.c.
+
+// How many iterations of the innermost level a long sum adds up before it folds them into its
+// total; 0 if the stage has no such sum.
+int64_t reduction_block(const Stage *stage);
+void begin_reductions(Lowering *lowering);
+void accumulate(Lowering *lowering, int sink);
+void end_reduction_block(Lowering *lowering);
+void end_reductions(Lowering *lowering);
+
+// Products: passes/lower_product.c.
+
+// How many rows the stage's tiles have, with the lanes at hand.
+int tile_rows(const Lowering *lowering);
+
+// Sums every product for up to that many rows, from `first` to before `end`. Both are NULL for a
+// stage without rows.
+void lower_products(Lowering *lowering, Inst *first, Inst *end);
+Inst *load_column(Lowering *lowering, const Term *term);
+
+// passes/lower_stage.c.
+void lower_stage(Lowering *lowering, const Stage *stage);
+
+#endif

@@ -1,0 +1,187 @@
+// Memory planning: gives each array its strides and its place.
+//
+// An array that stays within a kernel shrinks to one tile. A state keeps one copy where it can be
+// updated in place. The others share scratch when their lives do not overlap.
+#include "passes/in_place.h"
+
+enum { ALIGNMENT = 64 };
+
+// Time is counted in phases, which barriers separate.
+typedef struct {
+    int first, last;
+    int since; // where `first` moves to if the array is used again: the start of a finished scan
+    const Item *kernel; // the latest to use it
+    int kernels;
+    bool is_read;
+} Life;
+
+// A stretch of scratch that arrays use one after another.
+typedef struct {
+    const Size *bytes;
+    int busy_until;
+    VEC(Array *) arrays;
+} Slot;
+
+typedef struct {
+    Schedule *schedule;
+    Life *lives;           // by array id
+    VEC(Array *) by_birth; // those in scratch
+    int phase;
+} Planner;
+
+static void note_use(Planner *planner, const Item *kernel, const Access *access) {
+    Array *array = access->place.array;
+    Life *life = &planner->lives[array->id];
+    if (life->kernels == 0) {
+        life->since = planner->phase;
+        if (array->kind == ARRAY_SHARED)
+            VEC_PUSH(planner->schedule->job, planner->by_birth, array);
+    }
+    life->first = life->since;
+    life->last = planner->phase;
+    life->kernels += life->kernel != kernel;
+    life->kernel = kernel;
+    life->is_read |= access->reads;
+}
+
+// What crosses a scan's boundary, either way, lives through all its steps.
+static void close_scan(Planner *planner, int start) {
+    FOR_EACH (array, planner->by_birth) {
+        Life *life = &planner->lives[array->id];
+        if (life->first >= start)
+            life->since = start;
+        else if (life->last >= start)
+            life->last = planner->phase;
+    }
+}
+
+static void find_lives(Planner *planner, Items items) {
+    FOR_EACH (item, items) {
+        planner->phase += item->waits || item->scan;
+        if (item->scan) {
+            int start = planner->phase;
+            find_lives(planner, item->body);
+            close_scan(planner, start);
+            planner->phase++;
+            continue;
+        }
+        Stages stages = item_stages(planner->schedule->job, item);
+        FOR_EACH (stage, stages)
+            FOR_EACH (access, stage->accesses)
+                note_use(planner, item, access);
+    }
+}
+
+// Every access within the kernel indexes the same dimension by each split.
+static void shrink_to_tile(Job *job, const Item *kernel, Array *array, Shape *kept) {
+    Stages stages = item_stages(job, kernel);
+    FOR_EACH (stage, stages) {
+        FOR_EACH (access, stage->accesses) {
+            for (int a = 0; a < stage->axis_count && access->writes && access->place.array == array;
+                 a++) {
+                const Axis *axis = &stage->axes[a];
+                for (int d = 0; d < kept->rank && axis->split; d++) {
+                    if (access->place.index[d] == axis->position->size) {
+                        kept->dims[d] = axis->split->tile;
+                        array->origin[d] = axis->split->start;
+                    }
+                }
+            }
+        }
+    }
+    array->kind = ARRAY_LOCAL;
+}
+
+// Sets the array's strides, and returns how many bytes it takes.
+static const Size *lay_out(const Planner *planner, Array *array) {
+    const Schedule *schedule = planner->schedule;
+    const Life *life = &planner->lives[array->id];
+    Shape kept = array->shape;
+    if (array->kind == ARRAY_SHARED && life->kernels == 1 && life->is_read &&
+        life->kernel->splits.count)
+        shrink_to_tile(schedule->job, life->kernel, array, &kept);
+    bool single = array->scan && state_updates_in_place(schedule->job, array);
+    const Size *elements = size_constant(schedule->sizes, 1);
+    for (int d = kept.rank - 1; d >= 0; d--) {
+        array->strides[d] = single && d == 0 ? size_constant(schedule->sizes, 0) : elements;
+        elements = single && d == 0 ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
+    }
+    return size_round_up(size_times(elements, dtype_bytes(array->dtype)), ALIGNMENT);
+}
+
+static void take_strides(const Schedule *schedule, Array *array) {
+    const Size *const *strides = schedule->graph->parameters.items[array->id].strides;
+    for (int d = 0; d < array->shape.rank && strides; d++)
+        array->strides[d] = size_resolve(strides[d]);
+}
+
+typedef VEC(Slot *) Slots;
+
+static void assign_slot(Job *job, Slots *slots, Array *array, const Size *bytes, const Life *life) {
+    Slot *best = NULL;
+    FOR_EACH (slot, *slots) {
+        if (slot->busy_until >= life->first)
+            continue;
+        if (size_at_most(bytes, slot->bytes)) {
+            best = slot;
+            break;
+        }
+        best = size_at_most(slot->bytes, bytes) ? slot : best;
+    }
+    if (!best) {
+        best = NEW(job, Slot);
+        best->bytes = bytes;
+        VEC_PUSH(job, *slots, best);
+    }
+    best->bytes = size_max(best->bytes, bytes);
+    best->busy_until = life->last;
+    VEC_PUSH(job, best->arrays, array);
+}
+
+static void append_to(const Size **total, Array *array, const Size *bytes) {
+    array->byte_offset = *total;
+    *total = size_add(*total, bytes);
+}
+
+// A kernel's local arrays are born one after another, and die with it.
+static void place_scratch(Planner *planner) {
+    Schedule *schedule = planner->schedule;
+    const Item *kernel = NULL;
+    const Size *zero = size_constant(schedule->sizes, 0), *local_bytes = zero;
+    Slots slots = {0};
+    FOR_EACH (array, planner->by_birth) {
+        const Size *bytes = lay_out(planner, array);
+        const Life *life = &planner->lives[array->id];
+        if (array->kind == ARRAY_SHARED) {
+            assign_slot(schedule->job, &slots, array, bytes, life);
+            continue;
+        }
+        local_bytes = life->kernel == kernel ? local_bytes : zero;
+        kernel = life->kernel;
+        append_to(&local_bytes, array, bytes);
+        schedule->thread_bytes = size_max(schedule->thread_bytes, local_bytes);
+    }
+    FOR_EACH (slot, slots) {
+        FOR_EACH (array, slot->arrays)
+            array->byte_offset = schedule->shared_bytes;
+        schedule->shared_bytes = size_add(schedule->shared_bytes, slot->bytes);
+    }
+}
+
+void schedule_memory(Schedule *schedule) {
+    Planner planner = {.schedule = schedule,
+                       .lives = NEW_ARRAY(schedule->job, Life, schedule->arrays.count)};
+    schedule->shared_bytes = schedule->thread_bytes = schedule->prepared_bytes =
+        size_constant(schedule->sizes, 0);
+    find_lives(&planner, schedule->run);
+    FOR_EACH (array, schedule->arrays) {
+        if (array->kind == ARRAY_SHARED)
+            continue;
+        const Size *bytes = lay_out(&planner, array);
+        if (array->kind == ARRAY_PARAMETER)
+            take_strides(schedule, array);
+        if (array->kind == ARRAY_PREPARED)
+            append_to(&schedule->prepared_bytes, array, bytes);
+    }
+    place_scratch(&planner);
+}

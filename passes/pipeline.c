@@ -1,0 +1,121 @@
+#include "passes/pipeline.h"
+
+#include "ir/graph_text.h"
+#include "ir/verify.h"
+#include "passes/passes.h"
+#include "passes/schedule.h"
+
+#include <string.h>
+
+static Pass tidy;
+
+// Those without a function make a schedule of the graph, which can only be printed.
+static const struct {
+    const char *name;
+    Pass *run;
+    const char *summary;
+} passes[] = {
+    {"simplify", pass_simplify, "fold constants and apply local identities"},
+    {"cse", pass_cse, "merge common subexpressions"},
+    {"dce", pass_dce, "remove dead code"},
+    {"tidy", tidy, "simplify, cse and dce together"},
+    {"primal", pass_primal, "drop what only differentiation needs"},
+    {"lengths", pass_lengths, "turn lengths into selects"},
+    {"invariants", pass_invariants, "move what is the same in every step out of scans"},
+    {"block", pass_block, "cut scans and deep products into blocks"},
+    {"hoist", pass_hoist, "move products that depend on no state before their scan"},
+    {"sink", pass_sink, "move products that no state waits for after their scan"},
+    {"expand", pass_expand, "spell out products that are not worth a tile"},
+    {"split", pass_split, "cut long reductions into parts for the threads"},
+    {"contract", pass_contract, "contract a * b + c to fma"},
+    {"fuse", NULL, "print the stages, kernels, tiles and arrays"},
+    {"lower", NULL, "print the loop IR"},
+};
+
+static Pass *const pipeline[] = {
+    pass_primal, pass_lengths,  tidy,     pass_invariants, tidy,        pass_block, pass_hoist,
+    pass_dce,    pass_sink,     tidy,     pass_invariants, pass_expand, tidy,       pass_invariants,
+    pass_split,  pass_contract, pass_dce,
+};
+
+// Merging comes first, since a rule may need to see that two operands are one.
+static void tidy(Graph *graph, const Target *target) {
+    pass_cse(graph, target);
+    pass_simplify(graph, target);
+    pass_cse(graph, target);
+    pass_dce(graph, target);
+}
+
+void pipeline_tidy(Graph *graph) {
+    pass_dce(graph, NULL);
+}
+
+static void run(Pass *pass, Graph *graph, const Target *target) {
+    pass(graph, target);
+    graph_verify(graph, FAILURE_INTERNAL);
+}
+
+static Schedule *make_schedule(Graph *graph, const Target *target) {
+    Schedule *schedule = schedule_fuse(graph, target);
+    schedule_order(schedule);
+    schedule_group(schedule);
+    schedule_tile(schedule);
+    schedule_memory(schedule);
+    schedule_vectorize(schedule);
+    return schedule;
+}
+
+static LoopProgram *make_program(const Schedule *schedule) {
+    LoopProgram *program = schedule_lower(schedule);
+    loop_verify(program, FAILURE_INTERNAL);
+    return program;
+}
+
+Compilation pipeline_compile(Graph *graph, const Target *target) {
+    for (int i = 0; i < COUNT_OF(pipeline); i++)
+        run(pipeline[i], graph, target);
+    Schedule *schedule = make_schedule(graph, target);
+    return (Compilation){graph, schedule, make_program(schedule)};
+}
+
+static int pass_named(Job *job, const char *name) {
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        if (strcmp(passes[i].name, name) == 0)
+            return i;
+    job_fail(job, FAILURE_ARGUMENT, "error: there is no pass '%s'", name);
+}
+
+// With only the passes that a schedule cannot do without.
+static void print_scheduled(Text *out, Graph *graph, const Target *target, bool as_loops) {
+    Pass *const needed[] = {pass_primal, pass_lengths, pass_expand, pass_dce};
+    for (int i = 0; i < COUNT_OF(needed); i++)
+        run(needed[i], graph, target);
+    const Schedule *schedule = make_schedule(graph, target);
+    if (as_loops)
+        loop_print(out, make_program(schedule));
+    else
+        schedule_print(out, schedule);
+}
+
+void pipeline_run_passes(Text *out, Graph *graph, const Target *target, const char *const *names,
+                         int count) {
+    for (int i = 0; i < count; i++) {
+        Pass *pass = passes[pass_named(graph->job, names[i])].run;
+        if (!pass && i + 1 < count)
+            job_fail(graph->job, FAILURE_ARGUMENT, "error: the pass '%s' must come last", names[i]);
+        if (!pass) {
+            print_scheduled(out, graph, target, strcmp(names[i], "lower") == 0);
+            return;
+        }
+        run(pass, graph, target);
+    }
+    graph_print(out, graph);
+}
+
+const char *pipeline_pass_name(int index) {
+    return index < COUNT_OF(passes) ? passes[index].name : NULL;
+}
+
+const char *pipeline_pass_summary(int index) {
+    return index < COUNT_OF(passes) ? passes[index].summary : NULL;
+}

@@ -1,0 +1,215 @@
+// A schedule: the form between graph IR and loop IR, in which the CPU's passes make their choices.
+//
+//   stage   one loop nest. It evaluates terms, which are nodes at an index, and sinks some of them
+//           into arrays. A value that stays within a stage never reaches memory.
+//   kernel  stages and scans that run back to back on one tile of the axes that they all share.
+//           Threads take whole tiles. An array that stays within a kernel is only a tile large.
+//
+// Each pass below fills in more of it.
+#ifndef FUSEC_PASSES_SCHEDULE_H
+#define FUSEC_PASSES_SCHEDULE_H
+
+#include "passes/pipeline.h"
+
+typedef struct Item Item;
+typedef struct Product Product;
+typedef struct Split Split;
+typedef struct Stage Stage;
+typedef struct Term Term;
+typedef VEC(Item *) Items;
+typedef VEC(Stage *) Stages;
+typedef VEC(Term *) Terms;
+
+typedef enum {
+    ARRAY_PARAMETER,
+    ARRAY_RESULT,
+    ARRAY_SHARED,   // in scratch
+    ARRAY_LOCAL,    // one tile, in a thread's own scratch
+    ARRAY_PREPARED, // computed once, from bound parameters
+} ArrayKind;
+
+typedef struct {
+    int id; // the parameters and the results come first, as in Frame.buffers
+    ArrayKind kind;
+    const char *name;
+    DType dtype;
+    Shape shape;
+    const Item *scan; // of a state. Dimension 0 then picks one of two copies, used in turn
+
+    // Memory planning: element i is at the sum of (i[d] - origin[d]) * strides[d].
+    const Size *strides[MAX_RANK], *origin[MAX_RANK];
+    const Size *byte_offset;
+} Array;
+
+typedef struct {
+    Array *array;
+    const Size **index;
+} Place;
+
+typedef struct {
+    const Atom *position;
+    const Size *extent; // may depend on the positions of earlier axes
+    bool reduced;       // its iterations add to the same elements
+    const Split *split; // the kernel's axis that this one is, or NULL
+} Axis;
+
+typedef enum {
+    TERM_SAME,    // in[0], under another name; none is left once a stage is finished
+    TERM_CONST,   // the node's value
+    TERM_INDEX,   // `size`
+    TERM_MAP,     // the node's op on `in`
+    TERM_LOAD,    // `place`
+    TERM_LOOKUP,  // in[0], clamped below `size`; other indices speak of it as `variable`
+    TERM_PRODUCT, // column number `column` of `product`
+} TermKind;
+
+struct Term {
+    TermKind kind;
+    int id; // within the stage, once it is finished
+    Stage *stage;
+    const Node *node;
+    const Size **index;
+    bool addressed; // it must come straight from memory
+    Term *in[3];
+    Place place;
+    const Size *size;
+    const Atom *variable;
+    Product *product;
+    int column;
+    unsigned axes; // those that it varies along, a bit each
+};
+
+// The terms of one dot that share their scalar operand, as a cell's gates do. They are summed
+// together, in a register tile, from a panel that has each one's vectors in the order of use.
+struct Product {
+    const Node *dot;
+    int depth_count;
+    Axis depth[MAX_RANK];
+    Term *scalar; // a load
+    Terms columns;
+    Place panel; // its index also has the two variables below
+    const Atom *vector, *column;
+    unsigned panel_axes;
+    int lanes;
+};
+
+typedef enum { SINK_STORE, SINK_REDUCE, SINK_SCATTER, SINK_CHECK } SinkKind;
+
+typedef struct {
+    SinkKind kind;
+    const Node *node;
+    Term *in[3]; // the value; then a scatter's lookup, or a check's details
+    Place place;
+} Sink;
+
+typedef struct {
+    Place place;
+    bool reads, writes;
+} Access;
+
+// One loop of a nest. It may stand for several adjacent axes that memory does not tell apart.
+typedef struct {
+    const Axis *axis;
+    unsigned axes;
+    const Size *begin, *length;
+} Level;
+
+enum { MAX_AXES = MAX_RANK + 1 };
+
+// How a stage's axes become loops and vectors. The reduced levels come last.
+typedef struct {
+    int count, first_reduced;
+    Level levels[MAX_AXES];
+    int lane_level; // -1 for scalar code
+    int lanes;      // of that level's main loop; 0 if it has none
+    int tail_lanes; // of the loop over what is left; 0 if nothing can be
+    bool tail_masked;
+    bool has_rows; // the last level runs over the rows of the products' tiles
+} Nest;
+
+typedef enum {
+    STAGE_PLAIN, // other work of the same extents may join it
+    STAGE_CLOSED,
+    STAGE_PACK,
+} StageKind;
+
+struct Stage {
+    int id;
+    StageKind kind;
+    int axis_count;
+    Axis axes[MAX_AXES];
+    Terms terms; // each after those that it needs
+    VEC(Sink *) sinks;
+    VEC(Product *) products;
+    VEC(Access *) accesses;
+    Nest nest;
+};
+
+// An axis that all the stages of a kernel share, and how it is cut into tiles.
+struct Split {
+    const Size *extent;
+    VEC(Axis *) axes; // one of each stage, in order
+    const Size *tile;
+    const Atom *number; // of the tile; its limit is their count
+    const Size *start, *length;
+};
+typedef VEC(Split *) Splits;
+
+typedef enum { ITEM_STAGE, ITEM_SCAN, ITEM_KERNEL } ItemKind;
+
+// After grouping, a stage is always within a kernel. A scan that is not is run by all threads
+// together, and has kernels in its body.
+struct Item {
+    ItemKind kind;
+    Stage *stage;
+    const Node *scan;
+    const Atom *step; // a scan's position in its sequences
+    Items body;       // of a scan or a kernel
+    Splits splits;    // of a kernel; with none, one thread runs it
+    bool waits;       // a barrier comes first
+};
+
+struct Schedule {
+    Job *job;
+    SizePool *sizes;
+    Graph *graph;
+    const Target *target;
+    VEC(Array *) arrays;
+    int stage_count;
+    Items prepare, run;
+    const Size *shared_bytes, *thread_bytes, *prepared_bytes;
+};
+
+// The passes, in order.
+Schedule *schedule_fuse(Graph *graph, const Target *target);
+void schedule_order(Schedule *schedule);
+void schedule_group(Schedule *schedule);
+void schedule_tile(Schedule *schedule);
+void schedule_memory(Schedule *schedule);
+void schedule_vectorize(Schedule *schedule);
+LoopProgram *schedule_lower(const Schedule *schedule);
+
+// Queries, in passes/schedule.c.
+
+Item *item_create(Job *job, Item model);
+Stages item_stages(Job *job, const Item *item);
+
+bool place_mentions(Place place, const Atom *variable);
+const Size *place_offset(SizePool *pool, Place place); // once memory is planned
+
+// Whether either writes an array that the other touches.
+bool stages_conflict(const Stage *a, const Stage *b);
+bool stage_reduces(const Stage *stage);
+unsigned stage_panel_axes(const Stage *stage);
+double stage_panel_bytes(const Stage *stage);
+
+// How many of a scan's iterations come before the one at `step`.
+const Size *scan_progress(const Item *scan);
+
+// A rough count of operations on single elements, for weighing work against its overheads.
+int stage_cost(const Stage *stage); // of one point, without its products
+const Size *stage_work(SizePool *pool, const Stage *stage);
+const Size *item_work(SizePool *pool, const Item *item);
+const Size *item_parallel_work(SizePool *pool, const Item *item); // in kernels that have splits
+
+#endif

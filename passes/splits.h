@@ -1,0 +1,26 @@
+// The axes along which a run of stages and scans falls into independent pieces. This is the
+// legality of a kernel; passes/group.c and passes/tile.c weigh the costs.
+#ifndef FUSEC_PASSES_SPLITS_H
+#define FUSEC_PASSES_SPLITS_H
+
+#include "passes/schedule.h"
+
+// For the items in the body of `kernel`, outermost first.
+Splits find_splits(const Schedule *schedule, const Item *kernel);
+
+// What a split is to the stages of its kernel.
+typedef struct {
+    bool columns; // the lanes of a product
+    bool rows;    // the rows of a product, which share a panel
+    bool lanes;   // the innermost axis of the heaviest stage
+} SplitRole;
+
+SplitRole split_role(SizePool *pool, Stages stages, const Split *split);
+
+// With fewer rows than this a thread waits for weights that come from beyond its own cache.
+enum { ROWS_THAT_HIDE_A_MISS = 16 };
+
+// Whether the panels of the stages are too large to stay in one core's cache.
+bool panels_overflow(const Target *target, Stages stages);
+
+#endif

@@ -1,0 +1,172 @@
+// Cuts each kernel's splits into tiles: small enough for the cache, then enough for the threads.
+#include "passes/products.h"
+#include "passes/splits.h"
+
+#include <math.h>
+
+enum {
+    ROW_MULTIPLE = 24,  // every height of a register tile divides it
+    LEAST_ROWS = 48,    // that pay for streaming a panel
+    LEAST_VECTORS = 16, // that keep a stream of memory going
+    PLENTY = 8,         // with this many tiles a thread, one more or less matters little
+};
+
+typedef struct {
+    const Schedule *schedule;
+    Item *kernel;
+    Stages stages;
+} Tiling;
+
+static double tile_estimate(const Axis *axis) {
+    return size_estimate(axis->split ? axis->split->tile : axis->extent);
+}
+
+// The bytes of an array that one tile touches in one step; 0 if tiling does not shrink them.
+static double access_bytes(const Stage *stage, Place place) {
+    double bytes = dtype_bytes(place.array->dtype);
+    bool shrinks = false;
+    for (int a = 0; a < stage->axis_count; a++) {
+        if (place_mentions(place, stage->axes[a].position)) {
+            bytes *= tile_estimate(&stage->axes[a]);
+            shrinks |= stage->axes[a].split != NULL;
+        }
+    }
+    FOR_EACH (product, stage->products)
+        for (int k = 0; k < product->depth_count; k++)
+            bytes *= place_mentions(place, product->depth[k].position)
+                         ? tile_estimate(&product->depth[k])
+                         : 1;
+    return shrinks ? bytes : 0;
+}
+
+static double footprint(const Tiling *tiling) {
+    Job *job = tiling->schedule->job;
+    VEC(const Array *) seen = {0};
+    double total = 1;
+    FOR_EACH (stage, tiling->stages) {
+        FOR_EACH (access, stage->accesses) {
+            bool is_new = access->reads;
+            FOR_EACH (array, seen)
+                is_new &= array != access->place.array;
+            if (is_new) {
+                total += access_bytes(stage, access->place);
+                VEC_PUSH(job, seen, access->place.array);
+            }
+        }
+    }
+    return total;
+}
+
+// How much a tile may touch; 0 for a kernel that reads nothing twice.
+static double cache_budget(const Tiling *tiling) {
+    const Target *target = tiling->schedule->target;
+    FOR_EACH (stage, tiling->stages)
+        if (stage->products.count)
+            return (double)target->l2_bytes / 2;
+    return tiling->stages.count > 1 ? (double)target->l1_bytes / 2 : 0;
+}
+
+// What a tile's size should be a multiple of. For a product's columns it must be.
+static int64_t granule(const Tiling *tiling, SplitRole role) {
+    return role.lanes ? target_lanes(tiling->schedule->target, DTYPE_F32) : 1;
+}
+
+static void fit_cache(const Tiling *tiling, Split *split, SplitRole role) {
+    double budget = cache_budget(tiling);
+    if (budget == 0 || role.columns)
+        return;
+    int64_t multiple = role.rows ? ROW_MULTIPLE : granule(tiling, role) * (role.lanes ? 4 : 1);
+    double least =
+        role.rows ? LEAST_ROWS : (double)granule(tiling, role) * (role.lanes ? LEAST_VECTORS : 1);
+    double most =
+        fmin(fmax(least, size_estimate(split->tile) * budget / footprint(tiling)), INT32_MAX);
+    int64_t tile = (int64_t)most / multiple * multiple,
+            vector = target_lanes(tiling->schedule->target, DTYPE_F32);
+    // Lighter stages may run their vectors along this axis.
+    if (!role.rows && tile > vector)
+        tile -= tile % vector;
+    split->tile = size_min(split->tile, size_constant(tiling->schedule->sizes, tile));
+}
+
+static const Size *tile_count(const Split *split) {
+    return size_ceil_div(split->extent, split->tile);
+}
+
+static int64_t gcd(int64_t a, int64_t b) {
+    return b ? gcd(b, a % b) : a;
+}
+
+// Makes the number of tiles a multiple of the threads, if this split can.
+static void share_out(const Tiling *tiling, Split *split, SplitRole role) {
+    int64_t threads = tiling->schedule->target->threads;
+    double others = 1;
+    FOR_EACH (other, tiling->kernel->splits)
+        others *= other == split ? 1 : size_estimate(tile_count(other));
+    const Size *count = size_ceiling(tile_count(split));
+    bool plenty = size_is_constant(count)
+                      ? others * size_estimate(count) >= PLENTY * (double)threads
+                      : others >= PLENTY * (double)threads;
+    int64_t ways = plenty ? 1 : threads / gcd(threads, (int64_t)others);
+    if (ways == 1)
+        return;
+    const Size *one = size_constant(tiling->schedule->sizes, 1);
+    const Size *tile =
+        size_ceil_div(size_ceiling(split->extent), size_max(one, size_round_up(count, ways)));
+    split->tile = size_round_up(size_max(one, tile), granule(tiling, role));
+}
+
+// Large weights and few rows: each thread keeps its own columns of them in its cache.
+static bool prefers_columns(const Tiling *tiling) {
+    double rows = 1;
+    FOR_EACH (split, tiling->kernel->splits)
+        if (split_role(tiling->schedule->sizes, tiling->stages, split).rows)
+            rows *= size_estimate(split->extent);
+    const Target *target = tiling->schedule->target;
+    return panels_overflow(target, tiling->stages) && rows < (double)LEAST_ROWS * target->threads;
+}
+
+static void tile_kernel(const Schedule *schedule, Item *kernel) {
+    Tiling tiling = {schedule, kernel, item_stages(schedule->job, kernel)};
+    FOR_EACH (split, kernel->splits) {
+        split->tile = size_max(size_constant(schedule->sizes, 1), size_ceiling(split->extent));
+        FOR_EACH (axis, split->axes)
+            axis->split = split;
+    }
+    FOR_EACH (split, kernel->splits)
+        fit_cache(&tiling, split, split_role(schedule->sizes, tiling.stages, split));
+    bool columns_first = prefers_columns(&tiling);
+    for (int round = 0; round < 2; round++) {
+        FOR_EACH (split, kernel->splits) {
+            SplitRole role = split_role(schedule->sizes, tiling.stages, split);
+            if ((columns_first && role.columns) == (round == 0))
+                share_out(&tiling, split, role);
+        }
+    }
+}
+
+static void number_tiles(const Schedule *schedule, Split *split, int position) {
+    bool whole = size_at_most(split->extent, split->tile);
+    const Size *count = whole ? size_constant(schedule->sizes, 1) : tile_count(split);
+    split->number =
+        size_new_variable(schedule->sizes, job_format(schedule->job, "tile%d", position), count);
+    split->start =
+        whole ? size_constant(schedule->sizes, 0) : size_mul(split->number->size, split->tile);
+    split->length =
+        whole ? split->extent : size_min(split->tile, size_sub(split->extent, split->start));
+}
+
+static void tile_items(const Schedule *schedule, Items items) {
+    FOR_EACH (item, items) {
+        if (item->kind == ITEM_SCAN)
+            tile_items(schedule, item->body);
+        else
+            tile_kernel(schedule, item);
+        FOR_EACH (split, item->splits)
+            number_tiles(schedule, split, split_index);
+    }
+}
+
+void schedule_tile(Schedule *schedule) {
+    tile_items(schedule, schedule->prepare);
+    tile_items(schedule, schedule->run);
+}

@@ -1,0 +1,216 @@
+// Turns each stage's axes into a nest: merges the axes that memory does not tell apart, picks the
+// one that vectors run along, and orders the loops.
+#include "passes/products.h"
+#include "passes/schedule.h"
+
+#include <math.h>
+
+// In instructions.
+enum { GATHER_COST_A_LANE = 2, HORIZONTAL_COST = 16, MOST_UNROLLED_COST = 1200 };
+
+typedef struct {
+    const Schedule *schedule;
+    Stage *stage;
+    VEC(const Size *) offsets; // of every access
+    VEC(const Size *) indices; // that are used as values
+    int lanes;                 // of one register
+} Nesting;
+
+static void collect_sizes(Nesting *nesting) {
+    const Schedule *schedule = nesting->schedule;
+    DType widest = DTYPE_F32;
+    FOR_EACH (access, nesting->stage->accesses)
+        VEC_PUSH(schedule->job, nesting->offsets, place_offset(schedule->sizes, access->place));
+    FOR_EACH (term, nesting->stage->terms) {
+        if (term->kind == TERM_INDEX)
+            VEC_PUSH(schedule->job, nesting->indices, term->size);
+        widest = term->axes && term->node->dtype == DTYPE_F64 ? DTYPE_F64 : widest;
+    }
+    nesting->lanes = nesting->stage->products.count ? nesting->stage->products.items[0]->lanes
+                                                    : target_lanes(schedule->target, widest);
+}
+
+static Level level_of(SizePool *pool, const Stage *stage, int a) {
+    const Axis *axis = &stage->axes[a];
+    return (Level){axis, 1U << a, axis->split ? axis->split->start : size_constant(pool, 0),
+                   axis->split ? axis->split->length : axis->extent};
+}
+
+static bool steps_evenly(const Size *size, const Axis *outer, const Level *inner) {
+    const Size *long_stride = size_stride(size, outer->position),
+               *stride = size_stride(size, inner->axis->position);
+    return long_stride && stride && long_stride == size_mul(stride, inner->length);
+}
+
+static bool can_merge(const Nesting *nesting, const Axis *outer, const Level *inner) {
+    const Stage *stage = nesting->stage;
+    if (outer->reduced != inner->axis->reduced || !size_is(inner->begin, 0) ||
+        stage->products.count)
+        return false;
+    for (int a = 0; a < stage->axis_count; a++)
+        if (size_mentions(stage->axes[a].extent, outer->position) ||
+            size_mentions(stage->axes[a].extent, inner->axis->position))
+            return false;
+    FOR_EACH (offset, nesting->offsets)
+        if (!steps_evenly(offset, outer, inner))
+            return false;
+    FOR_EACH (index, nesting->indices)
+        if (!steps_evenly(index, outer, inner))
+            return false;
+    return true;
+}
+
+// A merged level runs its inner axis past its extent, and holds the outer ones at 0.
+static int merged_levels(const Nesting *nesting, Level *levels) {
+    int count = 0;
+    for (int a = nesting->stage->axis_count - 1; a >= 0; a--) {
+        Level level = level_of(nesting->schedule->sizes, nesting->stage, a);
+        Level *inner = count ? &levels[count - 1] : NULL;
+        if (inner && can_merge(nesting, level.axis, inner))
+            *inner =
+                (Level){inner->axis, inner->axes | level.axes, size_mul(level.begin, inner->length),
+                        size_mul(level.length, inner->length)};
+        else
+            levels[count++] = level;
+    }
+    for (int i = 0; i < count / 2; i++) {
+        Level swap = levels[i];
+        levels[i] = levels[count - 1 - i];
+        levels[count - 1 - i] = swap;
+    }
+    return count;
+}
+
+static bool is_gathered(const Nesting *nesting, const Size *offset, const Level *level) {
+    FOR_EACH (term, nesting->stage->terms)
+        if (term->kind == TERM_LOOKUP && term->axes & level->axes &&
+            size_mentions(offset, term->variable))
+            return true;
+    const Size *stride = size_stride(offset, level->axis->position);
+    return !stride || !(size_is(stride, 0) || size_is(stride, 1));
+}
+
+// Of one point, with vectors along this level.
+static double vector_cost(const Nesting *nesting, const Level *level) {
+    double length = fmax(1, size_estimate(level->length)), vectors = ceil(length / nesting->lanes);
+    double cost = stage_cost(nesting->stage) * vectors;
+    FOR_EACH (offset, nesting->offsets)
+        cost += is_gathered(nesting, offset, level) ? GATHER_COST_A_LANE * length : 0;
+    return (cost + (level->axis->reduced ? HORIZONTAL_COST : 0)) / length;
+}
+
+// Lanes must not scatter to one element, and the lanes' loop must be free to move inwards.
+static bool can_vectorize(const Stage *stage, const Level *level) {
+    for (int a = 0; a < stage->axis_count; a++)
+        if (size_mentions(stage->axes[a].extent, level->axis->position))
+            return false;
+    return !(level->axis->reduced && stage->sinks.items[0]->kind == SINK_SCATTER);
+}
+
+static int choose_lane_level(const Nesting *nesting, const Level *levels, int count) {
+    if (nesting->stage->products.count)
+        return count - 1;
+    int best = -1;
+    double least = stage_cost(nesting->stage);
+    for (int l = count - 1; l >= 0 && nesting->lanes > 1; l--) {
+        double cost =
+            can_vectorize(nesting->stage, &levels[l]) ? vector_cost(nesting, &levels[l]) : INFINITY;
+        best = cost < least ? l : best;
+        least = fmin(least, cost);
+    }
+    return best;
+}
+
+// The axis that the products' tiles span: the longest of those that share their panels.
+static int choose_row_level(const Stage *stage, const Level *levels, int count) {
+    int best = -1;
+    for (int l = 0; l < count && stage->products.count; l++)
+        if (!(stage_panel_axes(stage) & levels[l].axes) &&
+            (best < 0 || size_estimate(levels[l].length) >= size_estimate(levels[best].length)))
+            best = l;
+    return best;
+}
+
+// Where a level goes in the nest; lower is further out. A product's rows go inside its columns,
+// so that a piece of the panel is read from far away only once.
+static int depth_of(const Stage *stage, const Level *level, bool is_lanes, bool is_rows) {
+    if (level->axis->reduced)
+        return 4 + is_lanes;
+    bool shares_panel = stage->products.count && !(stage_panel_axes(stage) & level->axes);
+    return is_rows ? 3 : shares_panel ? 2 : is_lanes;
+}
+
+static void order_levels(Stage *stage, const Level *levels, int count, int lanes, int rows) {
+    Nest *nest = &stage->nest;
+    *nest = (Nest){.lane_level = -1, .has_rows = rows >= 0};
+    for (int depth = 0; depth <= 5; depth++) {
+        for (int l = 0; l < count; l++) {
+            if (depth_of(stage, &levels[l], l == lanes, l == rows) != depth)
+                continue;
+            nest->lane_level = l == lanes ? nest->count : nest->lane_level;
+            nest->levels[nest->count++] = levels[l];
+            nest->first_reduced += !levels[l].axis->reduced;
+        }
+    }
+}
+
+// How many registers wide a value is. Their chains overlap, and hide each other's latency.
+static int unrolling(const Nesting *nesting, const Level *level) {
+    FOR_EACH (offset, nesting->offsets)
+        if (!nesting->stage->products.count && is_gathered(nesting, offset, level))
+            return 1;
+    int unroll = nesting->schedule->target->vector_registers >= 32 ? 4 : 2;
+    while (unroll > 1 && unroll * stage_cost(nesting->stage) > MOST_UNROLLED_COST)
+        unroll /= 2;
+    return unroll;
+}
+
+static int power_of_two_above(int64_t n, int most) {
+    int power = 1;
+    while (power < n && power < most)
+        power *= 2;
+    return power;
+}
+
+static bool is_multiple(const Size *size, int64_t of) {
+    const Atom *atom = size_as_atom(size);
+    if (atom && (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX))
+        return is_multiple(atom->a, of) && is_multiple(atom->b, of);
+    return size_is(size_mod(size, size_constant(size->pool, of)), 0);
+}
+
+static void choose_lanes(const Nesting *nesting, Nest *nest) {
+    const Level *level = &nest->levels[nest->lane_level];
+    const Size *longest = size_ceiling(level->length);
+    int64_t most = size_is_constant(longest) ? longest->constant : INT32_MAX;
+    nest->lanes = nesting->lanes * unrolling(nesting, level);
+    while (nest->lanes > most && nest->lanes > 1)
+        nest->lanes /= 2;
+    if (is_multiple(level->length, nest->lanes))
+        return;
+    // Less than a register is one masked step; halves of it would each cost as much.
+    nest->lanes = nest->lanes < nesting->lanes ? 0 : nest->lanes;
+    int64_t left = size_is_constant(level->length) && nest->lanes ? most % nest->lanes : most;
+    nest->tail_lanes = power_of_two_above(left, nesting->lanes);
+    nest->tail_masked = !is_multiple(level->length, nest->tail_lanes);
+}
+
+static void vectorize(const Schedule *schedule, Stage *stage) {
+    Nesting nesting = {.schedule = schedule, .stage = stage};
+    collect_sizes(&nesting);
+    Level levels[MAX_AXES];
+    int count = merged_levels(&nesting, levels);
+    order_levels(stage, levels, count, choose_lane_level(&nesting, levels, count),
+                 choose_row_level(stage, levels, count));
+    if (stage->nest.lane_level >= 0)
+        choose_lanes(&nesting, &stage->nest);
+}
+
+void schedule_vectorize(Schedule *schedule) {
+    for (int part = 0; part < 2; part++) {
+        Stages stages =
+            item_stages(schedule->job, &(Item){.body = part ? schedule->run : schedule->prepare});
+        FOR_EACH (stage, stages)
+            vectorize(schedule, stage);
+    }
+}
