@@ -143,8 +143,8 @@ static Split *split_from(Search *search, int first_axis) {
             return NULL;
         VEC_PUSH(search->job, split->axes, &stage->axes[choices[stage_index]]);
     }
-    FOR_EACH (stage, search->stages)
-        search->taken[stage_index] |= 1U << choices[stage_index];
+    for (int i = 0; i < search->stages.count; i++)
+        search->taken[i] |= 1U << choices[i];
     return split;
 }
 
