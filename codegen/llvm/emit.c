@@ -10,12 +10,12 @@ enum { PARAM_FRAME, PARAM_THREAD, PARAM_THREADS, STACK_ALIGNMENT = 64 };
 static void emit_block(Emitter *e, const Block *block);
 
 static LLVMValueRef scalar_operand(const Emitter *e, const Inst *inst, int index) {
-    return operand(e, inst, index)->parts[0];
+    return operand_value(e, inst, index)->parts[0];
 }
 
 static Value emit_splat(Emitter *e, ValueType type, LLVMValueRef scalar) {
     Value result = new_value(e, type, natural_lanes(e, type));
-    LLVMValueRef part = splat(e, scalar, result.part_lanes);
+    LLVMValueRef part = splat_lanes(e, scalar, result.part_lanes);
     for (int i = 0; i < result.count; i++)
         result.parts[i] = part;
     if (type.dtype == DTYPE_I64 && type.lanes > 1)
@@ -45,11 +45,11 @@ static Value emit_ramp(Emitter *e, ValueType type) {
 }
 
 static Value emit_extract(Emitter *e, const Inst *inst) {
-    const Value *whole = operand(e, inst, 0);
+    const Value *whole = operand_value(e, inst, 0);
     int lanes = whole->part_lanes < inst->type.lanes ? whole->part_lanes : inst->type.lanes;
     Value result = new_value(e, inst->type, lanes);
     for (int i = 0; i < result.count; i++)
-        result.parts[i] = slice(e, whole, (int)inst->index + i * lanes, lanes);
+        result.parts[i] = value_lanes(e, whole, (int)inst->index + i * lanes, lanes);
     return result;
 }
 
@@ -68,7 +68,7 @@ static LLVMValueRef emit_stack(Emitter *e, const Inst *inst) {
 
 static void set_variable(Emitter *e, const Value *variable, const Value *value) {
     for (int i = 0, lanes = variable->part_lanes; i < variable->count; i++)
-        LLVMBuildStore(e->builder, slice(e, value, i * lanes, lanes), variable->parts[i]);
+        LLVMBuildStore(e->builder, value_lanes(e, value, i * lanes, lanes), variable->parts[i]);
 }
 
 // A stack slot for each part, which LLVM turns into a register.
@@ -189,10 +189,10 @@ static LLVMValueRef fault_detail(Emitter *e, const Value *failed, const Value *d
     if (lanes == 1)
         return detail->parts[0];
     LLVMTypeRef bits = int_type(e, lanes);
-    LLVMValueRef mask = LLVMBuildBitCast(e->builder, slice(e, failed, 0, lanes), bits, "");
+    LLVMValueRef mask = LLVMBuildBitCast(e->builder, value_lanes(e, failed, 0, lanes), bits, "");
     LLVMValueRef lane = call_intrinsic(e, "llvm.cttz", LIST(LLVMTypeRef, bits),
                                        LIST(LLVMValueRef, mask, int_constant(e, 1, true)));
-    return LLVMBuildExtractElement(e->builder, slice(e, detail, 0, lanes), lane, "");
+    return LLVMBuildExtractElement(e->builder, value_lanes(e, detail, 0, lanes), lane, "");
 }
 
 static LLVMValueRef fault_field(Emitter *e, size_t field) {
@@ -205,7 +205,7 @@ static LLVMValueRef fault_field(Emitter *e, size_t field) {
 // A thread keeps its first fault, of which later ones may be mere consequences.
 static void emit_fault(Emitter *e, const Inst *inst) {
     LLVMBuilderRef b = e->builder;
-    const Value *failed = operand(e, inst, 0);
+    const Value *failed = operand_value(e, inst, 0);
     LLVMValueRef rarely =
         call_intrinsic(e, "llvm.expect", LIST(LLVMTypeRef, int_type(e, 1)),
                        LIST(LLVMValueRef, any_lane(e, failed), int_constant(e, 1, false)));
@@ -215,7 +215,7 @@ static void emit_fault(Emitter *e, const Inst *inst) {
     LLVMBasicBlockRef recorded = begin_when(e, is_first, "record");
     LLVMBuildStore(b, int_constant(e, 64, inst->index), number);
     for (int i = 0; i < 2; i++) {
-        LLVMValueRef detail = fault_detail(e, failed, operand(e, inst, 1 + i));
+        LLVMValueRef detail = fault_detail(e, failed, operand_value(e, inst, 1 + i));
         LLVMBuildStore(b, detail, fault_field(e, offsetof(Fault, details) + i * sizeof(int64_t)));
     }
     end_when(e, recorded);
@@ -247,9 +247,9 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
     case INST_LOAD: return emit_load(e, inst);
     case INST_STORE: emit_store(e, inst); break;
     case INST_PREFETCH: emit_prefetch(e, inst); break;
-    case INST_VARIABLE: return emit_variable(e, operand(e, inst, 0));
-    case INST_GET: return get_variable(e, operand(e, inst, 0));
-    case INST_SET: set_variable(e, operand(e, inst, 0), operand(e, inst, 1)); break;
+    case INST_VARIABLE: return emit_variable(e, operand_value(e, inst, 0));
+    case INST_GET: return get_variable(e, operand_value(e, inst, 0));
+    case INST_SET: set_variable(e, operand_value(e, inst, 0), operand_value(e, inst, 1)); break;
     case INST_FOR: return emit_for(e, inst);
     case INST_IF: emit_if(e, inst); break;
     case INST_CALL: emit_call(e, inst->callee); break;
@@ -273,8 +273,8 @@ static void declare_function(Emitter *e, const LoopFunction *function) {
     LLVMValueRef declared = LLVMAddFunction(e->module, function->name, entry_type(e));
     if (function != e->program->run && function != e->program->prepare)
         LLVMSetLinkage(declared, LLVMInternalLinkage);
-    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, attribute(e, "nounwind", 0));
-    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, attribute(e, "noinline", 0));
+    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, enum_attribute(e, "nounwind", 0));
+    LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, enum_attribute(e, "noinline", 0));
     LLVMAddTargetDependentFunctionAttr(declared, "target-cpu", e->target->cpu);
     LLVMAddTargetDependentFunctionAttr(declared, "target-features", e->target->features);
     LLVMAddTargetDependentFunctionAttr(declared, "no-builtins", "");

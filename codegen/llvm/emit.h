@@ -42,9 +42,9 @@ LLVMValueRef int_constant(Emitter *e, int bits, int64_t value);
 // 0, stride, 2 * stride, ... from `first`.
 LLVMValueRef ramp_constant(Emitter *e, LLVMTypeRef element, int64_t first, int64_t stride,
                            int lanes);
-LLVMValueRef splat(Emitter *e, LLVMValueRef scalar, int lanes);
+LLVMValueRef splat_lanes(Emitter *e, LLVMValueRef scalar, int lanes);
 // The lanes of x, then unspecified ones.
-LLVMValueRef pad(Emitter *e, LLVMValueRef x, int lanes);
+LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes);
 LLVMValueRef take_lanes(Emitter *e, LLVMValueRef x, int first, int lanes);
 
 // How many lanes a part of this type has, unless an operand's has fewer. Types narrower than 32
@@ -54,15 +54,15 @@ Value new_value(Emitter *e, ValueType type, int part_lanes);
 Value scalar_value(Emitter *e, DType dtype, LLVMValueRef scalar);
 
 // The operand's value, or NULL if it is left out.
-const Value *operand(const Emitter *e, const Inst *inst, int index);
+const Value *operand_value(const Emitter *e, const Inst *inst, int index);
 // Lanes [first, first + lanes) as one LLVM value, however the parts are cut. A scalar is splat.
-LLVMValueRef slice(Emitter *e, const Value *value, int first, int lanes);
+LLVMValueRef value_lanes(Emitter *e, const Value *value, int first, int lanes);
 
 // An intrinsic's name lacks the suffixes that `overloads` give it.
 #define LIST(Type, ...) (Type[]){__VA_ARGS__}, COUNT_OF(((Type[]){__VA_ARGS__}))
 LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMTypeRef *overloads,
                             int overload_count, LLVMValueRef *arguments, int argument_count);
-LLVMAttributeRef attribute(Emitter *e, const char *name, uint64_t value);
+LLVMAttributeRef enum_attribute(Emitter *e, const char *name, uint64_t value);
 
 // emit_ops.c
 Value emit_elementwise(Emitter *e, const Inst *inst);

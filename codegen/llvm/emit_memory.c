@@ -47,9 +47,9 @@ static Access plan_access(Emitter *e, const Inst *inst, ValueType type, int mask
         .dtype = type.dtype,
         .lanes = natural_lanes(e, type),
         .element = value_type(e, type.dtype == DTYPE_BOOL ? DTYPE_U8 : type.dtype, 1),
-        .base = operand(e, inst, 0)->parts[0],
-        .offset = operand(e, inst, 1),
-        .mask = operand(e, inst, mask_at),
+        .base = operand_value(e, inst, 0)->parts[0],
+        .offset = operand_value(e, inst, 1),
+        .mask = operand_value(e, inst, mask_at),
     };
     const Value *offset = access.offset;
     if (offset->type.lanes > 1 && !has_short_stride(offset) && offset->part_lanes < access.lanes)
@@ -67,7 +67,7 @@ static LLVMValueRef part_address(Emitter *e, const Access *access, int first) {
     const Value *offset = access->offset;
     bool scalar = offset->type.lanes == 1;
     if (!scalar && !has_short_stride(offset))
-        return advance(e, access, access->base, slice(e, offset, first, access->lanes));
+        return advance(e, access, access->base, value_lanes(e, offset, first, access->lanes));
     int64_t stride = scalar ? 1 : offset->stride;
     LLVMValueRef start =
         advance(e, access, access->base, scalar ? offset->parts[0] : offset->first);
@@ -87,7 +87,7 @@ static LLVMValueRef as_vector(Emitter *e, const Access *access, LLVMValueRef x) 
 // NULL when a plain load or store will do.
 static LLVMValueRef part_mask(Emitter *e, const Access *access, LLVMValueRef address, int first) {
     LLVMValueRef all = LLVMConstAllOnes(value_type(e, DTYPE_BOOL, access->lanes));
-    LLVMValueRef mask = access->mask ? slice(e, access->mask, first, access->lanes) : all;
+    LLVMValueRef mask = access->mask ? value_lanes(e, access->mask, first, access->lanes) : all;
     bool consecutive = LLVMGetTypeKind(LLVMTypeOf(address)) != LLVMVectorTypeKind;
     return consecutive && mask == all ? NULL : as_vector(e, access, mask);
 }
@@ -130,10 +130,10 @@ static void store_part(Emitter *e, const Access *access, int first, LLVMValueRef
 }
 
 void emit_store(Emitter *e, const Inst *inst) {
-    const Value *value = operand(e, inst, 2);
+    const Value *value = operand_value(e, inst, 2);
     Access access = plan_access(e, inst, value->type, 3);
     for (int first = 0; first < value->type.lanes; first += access.lanes) {
-        LLVMValueRef part = slice(e, value, first, access.lanes);
+        LLVMValueRef part = value_lanes(e, value, first, access.lanes);
         if (access.dtype == DTYPE_BOOL)
             part = LLVMBuildZExt(e->builder, part, value_type(e, DTYPE_U8, access.lanes), "");
         store_part(e, &access, first, part);

@@ -124,7 +124,7 @@ static LLVMValueRef avx512(Emitter *e, const char *operation, const Part *p, int
     LLVMValueRef arguments[6];
     int count = 0;
     for (int i = 0; i < p->in_count; i++)
-        arguments[count++] = pad(e, p->in[i], lanes);
+        arguments[count++] = pad_lanes(e, p->in[i], lanes);
     if (immediate != NO_IMMEDIATE)
         arguments[count++] = int_constant(e, 32, immediate);
     arguments[count++] = LLVMConstNull(value_type(e, p->to, lanes));
@@ -163,7 +163,7 @@ static LLVMValueRef emit_machine(Emitter *e, MachineOp op, const Part *p) {
 static int common_lanes(const Emitter *e, const Inst *inst) {
     int lanes = natural_lanes(e, inst->type);
     for (int i = 0; i < inst->in_count; i++) {
-        const Value *in = operand(e, inst, i);
+        const Value *in = operand_value(e, inst, i);
         int own = in->type.dtype == DTYPE_BOOL ? in->part_lanes : natural_lanes(e, in->type);
         if (own < lanes)
             lanes = own;
@@ -184,7 +184,7 @@ static bool product_stride(const Value *a, const Value *b, int64_t *stride) {
 
 // Follows evenly spaced lanes through index arithmetic, for the sake of gathers and scatters.
 static void follow_stride(Emitter *e, const Inst *inst, Value *result) {
-    const Value *a = operand(e, inst, 0), *b = operand(e, inst, 1);
+    const Value *a = operand_value(e, inst, 0), *b = operand_value(e, inst, 1);
     if (inst->kind != INST_MAP || !b || !a->first || !b->first)
         return;
     if (inst->op == OP_ADD && !__builtin_add_overflow(a->stride, b->stride, &result->stride))
@@ -203,7 +203,7 @@ Value emit_elementwise(Emitter *e, const Inst *inst) {
                      .lanes = result.part_lanes,
                      .in_count = inst->in_count};
         for (int k = 0; k < inst->in_count; k++)
-            part.in[k] = slice(e, operand(e, inst, k), i * part.lanes, part.lanes);
+            part.in[k] = value_lanes(e, operand_value(e, inst, k), i * part.lanes, part.lanes);
         result.parts[i] = inst->kind == INST_MAP ? emit_map(e, inst->op, &part)
                                                  : emit_machine(e, inst->machine_op, &part);
     }

@@ -50,7 +50,7 @@ static LLVMValueRef insert(Emitter *e, LLVMValueRef vector, LLVMValueRef scalar,
     return LLVMBuildInsertElement(e->builder, vector, scalar, int_constant(e, 64, lane), "");
 }
 
-LLVMValueRef splat(Emitter *e, LLVMValueRef scalar, int lanes) {
+LLVMValueRef splat_lanes(Emitter *e, LLVMValueRef scalar, int lanes) {
     if (lanes == 1)
         return scalar;
     LLVMValueRef blank = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), lanes));
@@ -64,7 +64,7 @@ static LLVMValueRef join(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
     return insert(e, insert(e, blank, low, 0), high, 1);
 }
 
-LLVMValueRef pad(Emitter *e, LLVMValueRef x, int lanes) {
+LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes) {
     while (lanes_of(x) < lanes)
         x = join(e, x, LLVMGetUndef(LLVMTypeOf(x)));
     return x;
@@ -99,18 +99,18 @@ Value scalar_value(Emitter *e, DType dtype, LLVMValueRef scalar) {
     return value;
 }
 
-const Value *operand(const Emitter *e, const Inst *inst, int index) {
+const Value *operand_value(const Emitter *e, const Inst *inst, int index) {
     return index < inst->in_count && inst->in[index] ? &e->values[inst->in[index]->id] : NULL;
 }
 
-LLVMValueRef slice(Emitter *e, const Value *value, int first, int lanes) {
+LLVMValueRef value_lanes(Emitter *e, const Value *value, int first, int lanes) {
     if (value->type.lanes == 1)
-        return splat(e, value->parts[0], lanes);
+        return splat_lanes(e, value->parts[0], lanes);
     int within = first % value->part_lanes;
     if (within + lanes <= value->part_lanes)
         return take_lanes(e, value->parts[first / value->part_lanes], within, lanes);
-    LLVMValueRef low = slice(e, value, first, lanes / 2);
-    return join(e, low, slice(e, value, first + lanes / 2, lanes / 2));
+    LLVMValueRef low = value_lanes(e, value, first, lanes / 2);
+    return join(e, low, value_lanes(e, value, first + lanes / 2, lanes / 2));
 }
 
 LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMTypeRef *overloads,
@@ -123,7 +123,7 @@ LLVMValueRef call_intrinsic(Emitter *e, const char *name, LLVMTypeRef *overloads
                           argument_count, "");
 }
 
-LLVMAttributeRef attribute(Emitter *e, const char *name, uint64_t value) {
+LLVMAttributeRef enum_attribute(Emitter *e, const char *name, uint64_t value) {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
     JOB_ASSERT(e->job, kind != 0);
     return LLVMCreateEnumAttribute(e->context, kind, value);

@@ -13,7 +13,7 @@ static LLVMValueRef call_masked(Emitter *e, const char *name, LLVMTypeRef data,
     for (int i = address_at + 1; i < 3; i++)
         arguments[i] = arguments[i + 1];
     LLVMValueRef call = call_intrinsic(e, name, overloads, 2, arguments, 3);
-    LLVMAddCallSiteAttribute(call, address_at + 1, attribute(e, "align", alignment));
+    LLVMAddCallSiteAttribute(call, address_at + 1, enum_attribute(e, "align", alignment));
     return call;
 }
 
