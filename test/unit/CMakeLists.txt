@@ -27,11 +27,9 @@ foreach(topic emit jit ops ulp)
   fusec_unit_test(codegen_${topic} SOURCES test_codegen_${topic}.c kernel.c USES fusec_codegen)
 endforeach()
 
-if(TARGET fusec_runtime)
 foreach(topic IN ITEMS binding cache calls errors memory threads variants)
   fusec_unit_test(api_${topic} SOURCES test_api_${topic}.c api.c USES fusec_runtime)
 endforeach()
 target_link_options(test_api_memory PRIVATE
                     LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
-endif()
