@@ -183,8 +183,6 @@ static LLVMValueRef any_lane(Emitter *e, const Value *mask) {
 
 // The detail of the first lane that failed.
 static LLVMValueRef fault_detail(Emitter *e, const Value *failed, const Value *detail) {
-    if (!detail)
-        return int_constant(e, 64, 0);
     int lanes = detail->type.lanes;
     if (lanes == 1)
         return detail->parts[0];

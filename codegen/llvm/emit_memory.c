@@ -72,8 +72,10 @@ static LLVMValueRef part_address(Emitter *e, const Access *access, int first) {
     LLVMValueRef start =
         advance(e, access, access->base, scalar ? offset->parts[0] : offset->first);
     start = advance(e, access, start, int_constant(e, 64, first * stride));
-    if (stride == 1)
+    if (stride == 1 || access->lanes == 1)
         return start;
+    // Unless frozen, LICM adds the constant lanes to the array first, which needs 64-bit indices.
+    start = LLVMBuildFreeze(e->builder, start, "");
     return advance(e, access, start, ramp_constant(e, int_type(e, 32), 0, stride, access->lanes));
 }
 
@@ -143,9 +145,7 @@ void emit_store(Emitter *e, const Inst *inst) {
 void emit_prefetch(Emitter *e, const Inst *inst) {
     enum { FOR_READING = 0, INTO_EVERY_CACHE = 3, DATA = 1 };
     Access access = plan_access(e, inst, (ValueType){inst->in[0]->type.dtype, 1}, 2);
-    for (int lane = 0; lane < access.offset->type.lanes; lane++)
-        call_intrinsic(e, "llvm.prefetch", LIST(LLVMTypeRef, pointer_type(e)),
-                       LIST(LLVMValueRef, part_address(e, &access, lane),
-                            int_constant(e, 32, FOR_READING), int_constant(e, 32, INTO_EVERY_CACHE),
-                            int_constant(e, 32, DATA)));
+    call_intrinsic(e, "llvm.prefetch", LIST(LLVMTypeRef, pointer_type(e)),
+                   LIST(LLVMValueRef, part_address(e, &access, 0), int_constant(e, 32, FOR_READING),
+                        int_constant(e, 32, INTO_EVERY_CACHE), int_constant(e, 32, DATA)));
 }

@@ -11,19 +11,17 @@ static Inst *unsigned_quotient(Math *m, Inst *a, Inst *b) {
     return machine(m, MACHINE_UDIV, a->type.dtype, a, b);
 }
 
-// For b > 0. A negative a has the quotient ~(~a / b), and ~a is not negative.
-static Inst *quotient_by_positive(Math *m, Inst *a, Inst *b) {
-    if (a->type.dtype == DTYPE_U8)
-        return unsigned_quotient(m, a, b);
-    Inst *sign = shift(m, MACHINE_SAR, a, 8 * dtype_bytes(a->type.dtype) - 1);
-    return bit_xor(m, unsigned_quotient(m, bit_xor(m, a, sign), b), sign);
+// A negative a has the quotient ~(~a / b), and ~a is not negative.
+static Division divide_by_positive(Math *m, Inst *a, Inst *b) {
+    int top_bit = 8 * dtype_bytes(a->type.dtype) - 1;
+    Inst *sign = a->type.dtype == DTYPE_U8 ? integer(m, a, 0) : shift(m, MACHINE_SAR, a, top_bit);
+    Inst *quotient = bit_xor(m, unsigned_quotient(m, bit_xor(m, a, sign), b), sign);
+    return (Division){quotient, sub(m, a, mul(m, quotient, b))};
 }
 
 static Division divide_by_constant(Math *m, Inst *a, Inst *b, int64_t divisor) {
-    if (divisor & (divisor - 1)) {
-        Inst *quotient = quotient_by_positive(m, a, b);
-        return (Division){quotient, sub(m, a, mul(m, quotient, b))};
-    }
+    if (divisor & (divisor - 1))
+        return divide_by_positive(m, a, b);
     MachineOp op = a->type.dtype == DTYPE_U8 ? MACHINE_SHR : MACHINE_SAR;
     Inst *quotient = shift(m, op, a, __builtin_ctzll((uint64_t)divisor));
     return (Division){quotient, masked(m, a, divisor - 1)};
@@ -34,6 +32,8 @@ static Division divide_integers(Math *m, Inst *a, Inst *b) {
     const Inst *constant = constant_of(b);
     if (constant && constant->value.integer > 0)
         return divide_by_constant(m, a, b, constant->value.integer);
+    if (b->kind == INST_THREADS)
+        return divide_by_positive(m, a, b);
     Inst *zero = integer(m, a, 0), *one = integer(m, a, 1);
     Inst *by_zero = equal(m, b, zero);
     Inst *divisor = choose(m, by_zero, one, magnitude(m, b));

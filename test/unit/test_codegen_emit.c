@@ -307,6 +307,20 @@ static void accumulators_stay_in_registers(Job *job) {
     assert_int_equal(occurrences(assembly, "(%rsp)") + occurrences(assembly, "ymm"), 0);
 }
 
+static void columns_are_gathered_with_short_indices(Job *job) {
+    LoopBuilder b = start_program(job);
+    Inst *column = loop_for(&b, loop_index(&b, 0), input(&b, 0), 1);
+    b.block = &column->body;
+    Inst *rows = loop_ramp(&b, (ValueType){DTYPE_I64, 16});
+    Inst *at = loop_binary(&b, OP_ADD, loop_binary(&b, OP_MUL, rows, loop_index(&b, 100)), column);
+    Inst *x = loop_load(&b, buffer(&b, DTYPE_F32, 0), at, 16, NULL);
+    loop_store(&b, buffer(&b, DTYPE_F32, 1), at, x, NULL);
+    Target target = backend_named_target(job, NULL, "skylake-avx512");
+    const char *assembly = backend_compile(b.program, &target, CODE_ASSEMBLY).bytes;
+    assert_int_equal(occurrences(assembly, "vgatherdps"), 1);
+    assert_int_equal(occurrences(assembly, "vscatterdps"), 1);
+}
+
 static void only_fma_is_fused(Job *job) {
     LoopBuilder b = start_program(job);
     Inst *array = buffer(&b, DTYPE_F32, 0);
@@ -328,6 +342,7 @@ int main(void) {
         JOB_TEST(frames_calls_and_barriers),
         JOB_TEST(the_first_fault_is_kept),
         JOB_TEST(accumulators_stay_in_registers),
+        JOB_TEST(columns_are_gathered_with_short_indices),
         JOB_TEST(only_fma_is_fused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
