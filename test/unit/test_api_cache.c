@@ -63,6 +63,19 @@ static void hits_only_the_same_program(void **state) {
     assert_int_equal(status_of(entry).st_mode & 0777, 0600);
 }
 
+static void hits_for_any_step_count(void **state) {
+    (void)state;
+    for (int again = 0; again < 2; again++) {
+        fusec_function *function = function_from(gru_source, (fusec_options){.cache_dir = "steps"});
+        Gru gru = gru_create(again ? 300 : 2, 3, 5, 8);
+        assert_ok(gru_call(function, &gru));
+        gru_check(&gru);
+        assert_int_equal(fusec_function_counter(function, FUSEC_COUNTER_DISK_HITS), again);
+        gru_free(&gru);
+        fusec_function_free(function);
+    }
+}
+
 static void can_be_turned_off(void **state) {
     (void)state;
     fusec_options off = {.cache_dir = "off", .no_disk_cache = 1};
@@ -200,6 +213,7 @@ static void drops_its_own_stalest_entries(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hits_only_the_same_program),
+        cmocka_unit_test(hits_for_any_step_count),
         cmocka_unit_test(can_be_turned_off),
         cmocka_unit_test(finds_its_folder_in_the_environment),
         cmocka_unit_test(replaces_a_damaged_entry),

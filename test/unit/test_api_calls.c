@@ -51,15 +51,15 @@ static void reads_any_strides(void **state) {
         {3, 19, 5, {1, 7}},     // the same, from wider rows
         {3, 19, 2, {40, 1}},    // sliced
         {3, 19, 2, {41, 2}},    // every other column
-        {3, 19, 0, {0, 1}},     // expanded
-        {3, 19, 0, {1, 0}},     //
-        {3, 19, 9, {0, 0}},     //
+        {3, 19, 0, {0, 1}},     // one row, expanded
+        {3, 19, 0, {1, 0}},     // one column, expanded
+        {3, 19, 9, {0, 0}},     // one element
         {3, 19, 56, {-19, -1}}, // reversed
         {3, 19, 0, {1, 1}},     // overlapping windows
         {1, 19, 0, {-77, 1}},   // a stride that is never used
-        {1, 19, 0, {1, 2}},     //
+        {1, 19, 0, {1, 2}},     // another, in a view that is not dense
         {2, 19, 0, {1, 2}},     // and the same one, used
-        {3, 1, 0, {5, 0}},      //
+        {3, 1, 0, {5, 0}},      // a column
     };
     fusec_function *function = on_device(state, "fn f(x) { return 2 * x, sum(x, 1) }");
     float *data = random_floats(200, 1);

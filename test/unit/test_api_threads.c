@@ -4,9 +4,9 @@
 #include "test/unit/api.h"
 
 #include <fenv.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,6 +86,7 @@ typedef struct {
     pthread_t thread;
     fusec_function *function;
     Gru gru;
+    int first; // constant to bind
     int failures;
 } Caller;
 
@@ -121,6 +122,39 @@ static void serves_many_callers_at_once(void **state) {
     gru_free(&weights);
 }
 
+// Each binding has data of its own to prepare, and there are more constants than variants are kept.
+static void *bind_and_call(void *data) {
+    Caller *caller = data;
+    for (int i = 0; i < 80; i++) {
+        int64_t k = (i + caller->first) % 80;
+        float weight = (float)i, in = 2, out = 0;
+        DLTensor w = F32(&weight, 1, 1), x = F32(&in, 1, 1);
+        fusec_function *bound = NULL;
+        fusec_function_bind(caller->function, ARGS(ARG(w), {FUSEC_ARG_INT, .integer = k}), &bound);
+        fusec_call(bound, ARGS(ARG(x)), &F32(&out, 1, 1), 1);
+        caller->failures += out != (float)(2 * (i + k));
+        fusec_function_free(bound);
+    }
+    return NULL;
+}
+
+static void evicts_while_others_call(void **state) {
+    (void)state;
+    fusec_function *function =
+        function_from("fn f(w, const k, x) { return x @ (w + k) }", (fusec_options){0});
+    Caller callers[4];
+    for (int i = 0; i < COUNT(callers); i++) {
+        callers[i] = (Caller){.function = function, .first = 20 * i};
+        assert_int_equal(pthread_create(&callers[i].thread, NULL, bind_and_call, &callers[i]), 0);
+    }
+    for (int i = 0; i < COUNT(callers); i++)
+        pthread_join(callers[i].thread, NULL);
+    for (int i = 0; i < COUNT(callers); i++)
+        assert_int_equal(callers[i].failures, 0);
+    assert_int_equal(fusec_function_counter(function, FUSEC_COUNTER_VARIANTS), 64);
+    fusec_function_free(function);
+}
+
 static void runs_in_a_forked_child(void **state) {
     (void)state;
     fusec_function *function = function_from(gru_source, (fusec_options){.threads = 2});
@@ -131,7 +165,7 @@ static void runs_in_a_forked_child(void **state) {
         alarm(60); // the parent's team would never answer
         float last = gru.h_n[0];
         gru.h_n[0] = 9;
-        _exit(gru_call(function, &gru) != FUSEC_OK || !(gru.h_n[0] - last < 1e-4F));
+        _exit(gru_call(function, &gru) != FUSEC_OK || !(fabsf(gru.h_n[0] - last) < 1e-4F));
     }
     int status = -1;
     assert_int_equal(waitpid(child, &status, 0), child);
@@ -170,6 +204,7 @@ int main(void) {
         cmocka_unit_test(asks_for_no_more_threads_than_it_may_or_needs),
         cmocka_unit_test(reports_a_fault_of_any_thread),
         cmocka_unit_test(serves_many_callers_at_once),
+        cmocka_unit_test(evicts_while_others_call),
         cmocka_unit_test(runs_in_a_forked_child),
         cmocka_unit_test(has_its_own_float_mode_and_restores_the_callers),
     };
