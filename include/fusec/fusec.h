@@ -139,9 +139,10 @@ FUSEC_API fusec_status fusec_function_bind(fusec_function *function,
 
 // Calls
 
-// Writes into `results`, which must have the right types and shapes, be dense and row-major, and
-// overlap neither an argument nor one another. After an error in the data, such as an index out of
-// range, their contents are unspecified.
+// Writes into `results`, which must have the right types and shapes and be dense and row-major. One
+// that is computed from an argument element by element may be that very tensor; an overlap that
+// could give a wrong answer is refused. After an error in the data, such as an index out of range,
+// their contents are unspecified.
 FUSEC_API fusec_status fusec_call(fusec_function *function, const fusec_argument *arguments,
                                   int argument_count, const DLTensor *results, int result_count);
 
@@ -169,6 +170,41 @@ FUSEC_API size_t fusec_plan_scratch_bytes(const fusec_plan *plan);
 // and takes no lock. With NULL the library lends a buffer, which it keeps for later calls.
 FUSEC_API fusec_status fusec_plan_run(const fusec_plan *plan, const void *const *arguments,
                                       void *const *results, void *scratch);
+
+// Gradients
+
+// Zero is the default of every field: start from `{sizeof options}`.
+typedef struct fusec_gradient_options {
+    size_t size;
+    const int *wanted; // rising positions of float tensor arguments; NULL for all of those
+    int wanted_count;
+    int checkpoint; // nonzero: a scan saves a state every sqrt(steps), and recomputes the rest
+} fusec_gradient_options;
+
+// These make ordinary functions, which can be called, planned, bound and differentiated again:
+//
+//   whole      arguments, incoming gradients                        -> results, gradients
+//   forward    arguments                                            -> results, saved values
+//   backward   arguments, results, saved values, incoming gradients -> gradients
+//
+// What follows the arguments has no names, and is not counted among the parameters: it goes by
+// position, after an entry for every argument, if only an omitted one. Each result has an incoming
+// gradient: a tensor of its type and shape, or FUSEC_ARG_NONE for zero. Each wanted argument has a
+// gradient, named as "grad_x". `options` may be NULL.
+FUSEC_API fusec_status fusec_function_differentiate(fusec_function *function,
+                                                    const fusec_gradient_options *options,
+                                                    fusec_function **whole);
+FUSEC_API fusec_status fusec_function_differentiate_split(fusec_function *function,
+                                                          const fusec_gradient_options *options,
+                                                          fusec_function **forward,
+                                                          fusec_function **backward);
+
+// How many of a forward plan's results, the last ones, are saved values. Of any other plan, 0.
+FUSEC_API int fusec_plan_saved_count(const fusec_plan *plan);
+
+// Of a forward plan: whether backward reads the elements of its own argument at this position. If
+// not, that tensor's `data` may be NULL, and a result may also be given as FUSEC_ARG_NONE.
+FUSEC_API int fusec_plan_backward_reads(const fusec_plan *plan, int position);
 
 #ifdef __cplusplus
 }
