@@ -134,18 +134,27 @@ void fail_node(Lowering *lw, const Node *node, const char *message) {
     fail_shown(lw, span_find(file->source, node->location.line, node->location.column), message);
 }
 
+static void append_literally(Text *text, const char *chars, size_t length) {
+    for (const char *at = chars; at < chars + length; at++) {
+        if (strncmp(at, "{0}", 3) == 0 || strncmp(at, "{1}", 3) == 0)
+            text_append(text, "{", 1);
+        text_append(text, at, 1);
+    }
+}
+
+// Only a message with details has placeholders. The user's paths, lines and messages have none.
 void check_at_run_time(Lowering *lw, Node *condition, Node *detail0, Node *detail1,
                        const char *message) {
     Span at = lw->call->shown->at;
-    // Only the path comes before the placeholders, so only it could be mistaken for one.
-    Source renamed = *at.source;
-    if (detail0 && strchr(renamed.path, '{')) {
-        char *path = job_format(lw->job, "%s", renamed.path);
-        for (char *brace = path; (brace = strchr(brace, '{')); brace++)
-            if (strncmp(brace, "{0}", 3) == 0 || strncmp(brace, "{1}", 3) == 0)
-                brace[0] = '(', brace[2] = ')';
-        renamed.path = path;
-        at.source = &renamed;
-    }
-    build_check(lw->graph, condition, detail0, detail1, render(lw, at, message, false));
+    const char *whole = render(lw, at, message, false);
+    Text heading = {.job = lw->job};
+    print_heading(&heading, at, "error", "");
+    size_t kept = detail0 ? strlen(message) : 0;
+    const char *rest = whole + heading.length + kept;
+
+    Text text = {.job = lw->job};
+    append_literally(&text, whole, heading.length);
+    text_append(&text, message, kept);
+    append_literally(&text, rest, strlen(rest));
+    build_check(lw->graph, condition, detail0, detail1, text_string(&text));
 }

@@ -56,17 +56,20 @@ static fusec_status check_overlaps(const Call *call, void *const *buffers) {
 
 // Running.
 
+// Which detail the text at `at` stands for, or -1.
+static int placeholder(const char *at) {
+    return strncmp(at, "{0}", 3) == 0 ? 0 : strncmp(at, "{1}", 3) == 0 ? 1 : -1;
+}
+
 static void fill_in(Text *text, const char *pattern, const int64_t *details) {
-    bool filled[2] = {false, false};
     for (const char *at = pattern; *at; at++) {
-        int which = strncmp(at, "{0}", 3) == 0 ? 0 : strncmp(at, "{1}", 3) == 0 ? 1 : -1;
-        if (which < 0 || filled[which]) {
+        if (placeholder(at) >= 0) {
+            text_print(text, "%" PRId64, details[placeholder(at)]);
+            at += 2;
+        } else {
             text_append(text, at, 1);
-            continue;
+            at += *at == '{' && placeholder(at + 1) >= 0;
         }
-        text_print(text, "%" PRId64, details[which]);
-        filled[which] = true;
-        at += 2;
     }
 }
 
