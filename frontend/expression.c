@@ -33,7 +33,8 @@ static _Noreturn void fail_unknown(Lowering *lw, const char *name) {
     const Variable *ended = names_find(&lw->call->variables, name);
     if (ended)
         fail(lw,
-             "'%s' ended with the step of its scan; to keep it, give it a value before the scan",
+             "'%s' has no value here, because it ends with each step of its scan; to keep it, give "
+             "it a value before the scan",
              name);
     if (strcmp(name, "_") == 0)
         fail(lw, "'_' drops a value, and cannot be read");

@@ -8,8 +8,8 @@
 %define api.value.type union
 %define api.location.type {Span}
 %define parse.error custom
-/* No reduction is made before the next token is known to fit, so errors list all that may come. */
-%define lr.default-reduction accepting
+/* So that an error lists just the tokens that may come next. */
+%define lr.type canonical-lr
 %locations
 %param {Parser *parser}
 

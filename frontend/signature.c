@@ -70,7 +70,7 @@ static const Value *fit_type(Lowering *lw, const Formal *formal, const Value *ar
     if (type.is_plain ? !takes_it : type.dtype != dtype)
         fail_annotation(lw, formal, argument, "");
     Value fitted = *convert(lw, argument, (Type){dtype, false});
-    if (argument->size && !dtype_is_float(dtype)) {
+    if (argument->size && !argument->size->has_variables && !dtype_is_float(dtype)) {
         if (!graph_require_at_most(lw->graph, constant_size(lw, dtype_lowest(dtype).integer),
                                    argument->size) ||
             !graph_require_at_most(lw->graph, argument->size,

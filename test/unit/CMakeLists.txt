@@ -21,6 +21,7 @@ function(fusec_unit_test name)
 endfunction()
 
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
+fusec_unit_test(frontend SOURCES test_frontend.c USES fusec_frontend)
 fusec_unit_test(interpret SOURCES test_interpret.c USES fusec_ir)
 
 foreach(topic emit jit ops ulp)
@@ -32,4 +33,5 @@ foreach(topic IN ITEMS binding cache calls errors memory threads variants)
 endforeach()
 target_link_options(test_api_memory PRIVATE
                     LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free)
+fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
