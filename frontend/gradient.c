@@ -54,9 +54,9 @@ static Node *fit_gradient(Lowering *lw, const char *name, const Value *argument,
         if (joint != size && !size_equal(joint, size))
             summed |= 1U << d;
     }
-    Node *node = to_node(lw, gradient, dtype);
-    if (summed)
-        node = build_reduce(lw->graph, OP_SUM, node, summed);
+    if (given->rank == 0)
+        return spread(lw, gradient, dtype, wanted);
+    Node *node = build_reduce(lw->graph, OP_SUM, to_node(lw, gradient, dtype), summed);
     while (node->shape.rank > wanted->rank)
         node = build_squeeze(lw->graph, node, 0);
     return spread(lw, value_tensor(lw, dtype, node), dtype, wanted);

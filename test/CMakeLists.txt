@@ -11,6 +11,12 @@ endfunction()
 add_subdirectory(unit)
 add_subdirectory(lit)
 
+# The expected values were computed with NumPy, in float64.
+add_test(NAME example_builder
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated $<TARGET_FILE:example_builder>)
+set_tests_properties(example_builder PROPERTIES PASS_REGULAR_EXPRESSION
+                     "= -0\\.334 -1\\.06[01] 0\\.526 -0\\.068\n$")
+
 if(FUSEC_PYTHON)
   add_test(NAME math_coefficients
            COMMAND ${FUSEC_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/math_coefficients.py

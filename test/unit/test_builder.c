@@ -232,7 +232,7 @@ static void assert_refused(fusec_builder *b, const char *words) {
 
 static void bad_expressions_are_refused(void **state) {
     (void)state;
-    REFUSED("<builder>:2:3: error: fusec_expr_name: 'scan' cannot be a name", NAME("scan"));
+    REFUSED("<builder>:2:4: error: fusec_expr_name: 'scan' cannot be a name", NAME("scan"));
     REFUSED("'a b' cannot be a name", NAME("a b"));
     REFUSED("fusec_expr_string: a string is NULL", fusec_expr_string(b, NULL));
     REFUSED("fusec_expr_binary: an expression is NULL", BINARY(INT(1), "+", NULL));
