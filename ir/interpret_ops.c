@@ -230,6 +230,7 @@ void run_node(Run *run, const Node *node) {
         *out = filled(run, node, (Scalar){.integer = run_size(run, node->attr.size)});
         break;
     case OP_IOTA: *out = iota(run, node); break;
+    case OP_SAVED:
     case OP_RESHAPE: *out = reshape(run, node); break;
     case OP_BROADCAST: *out = broadcast(run, node); break;
     case OP_PERMUTE: *out = permute(run, node); break;

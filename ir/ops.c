@@ -3,7 +3,7 @@
 #include <string.h>
 
 static const OpInfo ops[OP_COUNT] = {
-#define OP(NAME, name, class, arity, types, cost, attributes, shape_rule) \
+#define OP(NAME, name, class, arity, types, cost, attributes, ...) \
     {name, CLASS_##class, arity, TYPES_##types, cost, attributes},
 #include "ir/ops.def"
 #undef OP

@@ -65,12 +65,16 @@ Node *rewrite_copy(Rewriter *rewriter, const Node *old) {
     return graph_append(rewriter->graph, &model);
 }
 
-void rewrite_graph(Graph *graph, Visit *visit, void *data) {
-    Rewriter rewriter = rewriter_create(graph, graph->node_count, visit, data);
+const Region *graph_restart(Graph *graph) {
     const Region *old = graph->body;
     graph->body = graph->current = NEW(graph->job, Region);
     graph->node_count = 0;
-    rewrite_region(&rewriter, old);
+    return old;
+}
+
+void rewrite_graph(Graph *graph, Visit *visit, void *data) {
+    Rewriter rewriter = rewriter_create(graph, graph->node_count, visit, data);
+    rewrite_region(&rewriter, graph_restart(graph));
 }
 
 Node *graph_append_like(Graph *graph, const Node *model, Node **in, Shape shape) {
@@ -86,6 +90,24 @@ void region_walk(const Region *region, void (*visit)(Node *, void *), void *data
             region_walk(node->body, visit, data);
         visit(node, data);
     }
+}
+
+static void visit_needs_above(const Node *node, int depth, void (*visit)(Node *, void *),
+                              void *data) {
+    for (int i = 0; i < node->in_count; i++)
+        if (node->in[i]->region->depth <= depth)
+            visit(node->in[i], data);
+    if (!node->body)
+        return;
+    FOR_EACH (inner, node->body->nodes)
+        visit_needs_above(inner, depth, visit, data);
+    FOR_EACH (output, node->body->outputs)
+        if (output->region->depth <= depth)
+            visit(output, data);
+}
+
+void node_visit_needs(const Node *node, void (*visit)(Node *, void *), void *data) {
+    visit_needs_above(node, node->region->depth, visit, data);
 }
 
 static void count_outputs(const Region *region, int *uses) {

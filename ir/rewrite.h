@@ -22,8 +22,10 @@ struct Rewriter {
 // speak of old nodes only.
 void rewrite_graph(Graph *graph, Visit *visit, void *data);
 
-// The parts of that, for building from the nodes of a graph that has `node_count` of them.
+// The parts of that. A rewriter takes old nodes with ids below `node_count`. graph_restart gives
+// the graph an empty body, and returns the old one.
 Rewriter rewriter_create(Graph *graph, int node_count, Visit *visit, void *data);
+const Region *graph_restart(Graph *graph);
 void rewrite_nodes(Rewriter *rewriter, const Region *old);
 
 Node *rewritten(const Rewriter *rewriter, const Node *old);
@@ -43,6 +45,9 @@ Node *graph_append_like(Graph *graph, const Node *model, Node **in, Shape shape)
 
 // Calls visit for each node, in order; a node with a body comes after the nodes in it.
 void region_walk(const Region *region, void (*visit)(Node *, void *), void *data);
+
+// Calls visit for the node's operands, and for what its body takes from outside.
+void node_visit_needs(const Node *node, void (*visit)(Node *, void *), void *data);
 
 // By node id: how many operands and outputs name the node.
 int *graph_count_uses(const Graph *graph);

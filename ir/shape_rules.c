@@ -228,7 +228,7 @@ static bool rule_check(Subject s) {
 }
 
 static bool (*const rules[OP_COUNT])(Subject) = {
-#define OP(NAME, name, class, arity, types, cost, attributes, shape_rule) rule_##shape_rule,
+#define OP(NAME, name, class, arity, types, cost, attributes, shape_rule, ...) rule_##shape_rule,
 #include "ir/ops.def"
 #undef OP
 };

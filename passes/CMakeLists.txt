@@ -3,6 +3,8 @@ fusec_component(fusec_passes
           # On graph IR.
           simplify.c cse.c dce.c primal.c lengths.c invariants.c
           steps.c block.c hoist.c sink.c products.c expand.c split.c contract.c
+          # Differentiation.
+          gradient.c gradient_rules.c gradient_scan.c adjoint.c saving.c checkpoint.c
           # Scheduling for the CPU.
           schedule.c schedule_print.c view_index.c
           fusion.c fusion_products.c fusion_scans.c fusion_stages.c

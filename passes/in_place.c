@@ -69,3 +69,11 @@ bool state_updates_in_place(Job *job, const Array *state) {
     Overwrite overwrite = {job, state, state, size_mod(done, size_constant(done->pool, 2)), false};
     return is_safe(&overwrite, state->scan->body);
 }
+
+bool schedule_result_can_replace(const Schedule *schedule, int result, int parameter) {
+    const Array *old = schedule->arrays.items[parameter];
+    const Array *new = schedule->arrays.items[schedule->graph->parameters.count + result];
+    if (old->dtype != new->dtype || !shape_equal(&old->shape, &new->shape))
+        return false;
+    return is_safe(&(Overwrite){schedule->job, old, new, NULL, false}, schedule->run);
+}

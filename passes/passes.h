@@ -8,10 +8,11 @@
 
 typedef void Pass(Graph *graph, const Target *target);
 
-// These three take any graph, and need no target.
+// These take any graph, and need no target.
 Pass pass_simplify;
 Pass pass_cse;
 Pass pass_dce;
+Pass pass_tidy; // the three together
 
 // Removes custom_grad and detach. The passes below need that, and no scan with lengths.
 Pass pass_primal;
@@ -21,6 +22,9 @@ Pass pass_lengths;
 Pass pass_lengths_for_gradient;
 
 Pass pass_invariants;
+
+// Cuts each outermost scan into about sqrt(steps) blocks, which its gradient then runs again.
+Pass pass_checkpoint;
 
 // These three need invariants to be outside their scans.
 Pass pass_block;

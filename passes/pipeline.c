@@ -2,12 +2,21 @@
 
 #include "ir/graph_text.h"
 #include "ir/verify.h"
+#include "passes/gradient.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
 
 #include <string.h>
 
-static Pass tidy;
+static void pass_gradient(Graph *graph, const Target *target) {
+    (void)target;
+    bool *wanted = NEW_ARRAY(graph->job, bool, graph->parameters.count);
+    FOR_EACH (param, graph->body->params)
+        wanted[param_index] = dtype_is_float(param->dtype);
+    graph_differentiate(graph, &(GradientRequest){.part = GRADIENT_WHOLE,
+                                                  .wanted = wanted,
+                                                  .first_argument = graph->parameters.count});
+}
 
 // Those without a function make a schedule of the graph, which can only be printed.
 static const struct {
@@ -18,10 +27,12 @@ static const struct {
     {"simplify", pass_simplify, "fold constants and apply local identities"},
     {"cse", pass_cse, "merge common subexpressions"},
     {"dce", pass_dce, "remove dead code"},
-    {"tidy", tidy, "simplify, cse and dce together"},
+    {"tidy", pass_tidy, "simplify, cse and dce together"},
     {"primal", pass_primal, "drop what only differentiation needs"},
     {"lengths", pass_lengths, "turn lengths into selects"},
     {"invariants", pass_invariants, "move what is the same in every step out of scans"},
+    {"checkpoint", pass_checkpoint, "cut scans into blocks that their gradients run again"},
+    {"gradient", pass_gradient, "add the gradients of all float parameters"},
     {"block", pass_block, "cut scans and deep products into blocks"},
     {"hoist", pass_hoist, "move products that depend on no state before their scan"},
     {"sink", pass_sink, "move products that no state waits for after their scan"},
@@ -33,13 +44,13 @@ static const struct {
 };
 
 static Pass *const pipeline[] = {
-    pass_primal, pass_lengths,  tidy,     pass_invariants, tidy,        pass_block, pass_hoist,
-    pass_dce,    pass_sink,     tidy,     pass_invariants, pass_expand, tidy,       pass_invariants,
-    pass_split,  pass_contract, pass_dce,
+    pass_primal, pass_lengths,    pass_tidy,  pass_invariants, pass_tidy,       pass_block,
+    pass_hoist,  pass_dce,        pass_sink,  pass_tidy,       pass_invariants, pass_expand,
+    pass_tidy,   pass_invariants, pass_split, pass_contract,   pass_dce,
 };
 
 // Merging comes first, since a rule may need to see that two operands are one.
-static void tidy(Graph *graph, const Target *target) {
+void pass_tidy(Graph *graph, const Target *target) {
     pass_cse(graph, target);
     pass_simplify(graph, target);
     pass_cse(graph, target);

@@ -37,6 +37,10 @@ void schedule_print_dot(Text *text, const Schedule *schedule);
 // How many loop nests a call runs one after another; one inside a scan counts once.
 int schedule_kernel_count(const Schedule *schedule);
 
+// Whether the result may be the very memory of the parameter, if their types and shapes are equal
+// and both are dense. That holds whichever other permitted pairs share their memory too.
+bool schedule_result_can_replace(const Schedule *schedule, int result, int parameter);
+
 // The arithmetic of one call for these values of the inputs: two operations for each term of a
 // product, and one for each element of any other op that computes.
 double graph_count_flops(const Graph *graph, const int64_t *inputs);

@@ -245,6 +245,9 @@ static Node *simplify_reduction(Graph *graph, const Node *node) {
         return x;
     if (node->op != OP_SUM)
         return NULL;
+    if (x->op == OP_NEG)
+        return unary(graph, OP_NEG,
+                     simplify(graph, build_reduce(graph, OP_SUM, x->in[0], node->attr.axes)));
     // Wherever the values are scattered to, they have the same sum.
     if (x->op == OP_SCATTER_ADD && node->attr.axes >> x->attr.dim & 1)
         return simplify(graph, build_reduce(graph, OP_SUM, x->in[0], node->attr.axes));

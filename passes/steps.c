@@ -55,16 +55,14 @@ static void find_totals(const Survey *survey, const Node *scan) {
     }
 }
 
-// Only what a nested body takes from outside it concerns this scan.
-static void used_within(const Region *body, const Region *nested, StepFacts *facts) {
-    FOR_EACH (node, nested->nodes) {
-        for (int i = 0; i < node->in_count; i++)
-            facts[node->in[i]->id].late &= node->in[i]->region != body;
-        if (node->body)
-            used_within(body, node->body, facts);
-    }
-    FOR_EACH (output, nested->outputs)
-        facts[output->id].late &= output->region != body;
+typedef struct {
+    const Region *body;
+    StepFacts *facts;
+} Step;
+
+static void need_in_step(Node *node, void *data) {
+    const Step *step = data;
+    step->facts[node->id].late &= node->region != step->body;
 }
 
 static void find_late(const Survey *survey, const Node *scan) {
@@ -73,13 +71,10 @@ static void find_late(const Survey *survey, const Node *scan) {
         facts[node->id].late = is_liftable(node);
     for (int i = 0; i < scan->attr.states; i++)
         if (!facts[scan->body->params.items[i]->id].summand)
-            facts[scan->body->outputs.items[i]->id].late = false;
-    FOR_EACH_REVERSED (node, scan->body->nodes) {
-        for (int i = 0; i < node->in_count && !facts[node->id].late; i++)
-            facts[node->in[i]->id].late &= node->in[i]->region != scan->body;
-        if (node->body)
-            used_within(scan->body, node->body, facts);
-    }
+            need_in_step(scan->body->outputs.items[i], &(Step){scan->body, facts});
+    FOR_EACH_REVERSED (node, scan->body->nodes)
+        if (!facts[node->id].late)
+            node_visit_needs(node, need_in_step, &(Step){scan->body, facts});
 }
 
 // Marks the products and scatters that a total adds up as they are.

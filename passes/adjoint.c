@@ -1,0 +1,187 @@
+#include "passes/adjoint.h"
+
+#include "passes/gradient.h"
+
+Adjoint adjoint_create(Graph *graph, Activity *activity) {
+    return (Adjoint){graph,
+                     activity,
+                     graph->current,
+                     NEW_ARRAY(graph->job, Contributions, graph->node_count),
+                     {0}};
+}
+
+// Activity.
+
+static bool is_set(const Activity *activity, const Node *node) {
+    return node->id < activity->count && activity->items[node->id];
+}
+
+bool is_active(const Adjoint *adjoint, const Node *node) {
+    return is_set(adjoint->activity, node);
+}
+
+void set_active(Job *job, Activity *activity, const Node *node) {
+    while (activity->count <= node->id)
+        VEC_PUSH(job, *activity, false);
+    activity->items[node->id] = true;
+}
+
+// Returns whether that is news.
+static bool follow(Job *job, Activity *activity, const Node *node, const Node *source) {
+    bool news = is_set(activity, source) && !is_set(activity, node) && dtype_is_float(node->dtype);
+    if (news)
+        set_active(job, activity, node);
+    return news;
+}
+
+static void spread_in_scan(Job *job, Activity *activity, const Node *scan) {
+    const Region *body = scan->body;
+    FOR_EACH (param, body->params)
+        follow(job, activity, param, scan->in[param_index]);
+    for (bool news = true; news;) {
+        spread_activity(job, activity, body);
+        news = false;
+        for (int i = 0; i < scan->attr.states; i++)
+            news |= follow(job, activity, body->params.items[i], body->outputs.items[i]);
+    }
+}
+
+static void spread_to_result(Job *job, Activity *activity, const Node *result) {
+    const Node *owner = result->in[0];
+    int index = result->attr.index;
+    if (owner->op == OP_SCAN)
+        follow(
+            job, activity, result,
+            (index < owner->attr.states ? owner->body->params : owner->body->outputs).items[index]);
+    for (int i = owner->attr.states; i < owner->in_count && owner->op == OP_CUSTOM_GRAD; i++)
+        follow(job, activity, result, owner->in[i]);
+}
+
+void spread_activity(Job *job, Activity *activity, const Region *region) {
+    FOR_EACH (node, region->nodes) {
+        if (node->op == OP_SCAN)
+            spread_in_scan(job, activity, node);
+        else if (node->op == OP_RESULT)
+            spread_to_result(job, activity, node);
+        else if (!op_without_gradient(node->op))
+            for (int i = 0; i < node->in_count; i++)
+                follow(job, activity, node, node->in[i]);
+    }
+}
+
+// Collecting gradients.
+
+DType gradient_dtype(const Node *node) {
+    return dtype_is_half(node->dtype) ? DTYPE_F32 : node->dtype;
+}
+
+static Node *zeros(Graph *graph, const Node *like, Shape shape) {
+    return build_const(graph, gradient_dtype(like), shape, (Scalar){.real = 0});
+}
+
+Node *zero_gradient(Graph *graph, const Node *node) {
+    return zeros(graph, node, node->shape);
+}
+
+Node *or_zero(Graph *graph, Node *gradient, const Node *node) {
+    return gradient ? gradient : zero_gradient(graph, node);
+}
+
+static void record(Adjoint *adjoint, Node *node, Contribution contribution) {
+    Contributions *all = &adjoint->contributions[node->id];
+    if (all->count == 0 && node->region != adjoint->region)
+        VEC_PUSH(adjoint->graph->job, adjoint->outside, node);
+    VEC_PUSH(adjoint->graph->job, *all, contribution);
+}
+
+void contribute(Adjoint *adjoint, Node *node, Node *value) {
+    if (is_active(adjoint, node))
+        record(adjoint, node, (Contribution){value, NULL});
+}
+
+void contribute_via(Adjoint *adjoint, const Node *via, Node *value) {
+    record(adjoint, via->in[0], (Contribution){value, via});
+}
+
+static Node *plus(Graph *graph, Node *a, Node *b) {
+    return a && b ? build_binary(graph, OP_ADD, a, b) : a ? a : b;
+}
+
+Node *gradient_of_result(Adjoint *adjoint, const Node *owner, int index) {
+    Contributions all = adjoint->contributions[owner->id];
+    Node *sum = NULL;
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i].via->attr.index == index)
+            sum = plus(adjoint->graph, sum, all.items[i].value);
+    return sum;
+}
+
+// Takes off the list the slice along `dim` that starts soonest at or after `from`, as far as can
+// be proved. Its `via` is NULL if there is none.
+static Contribution take_next_slice(Contributions *slices, int dim, const Size *from) {
+    Contribution *best = NULL;
+    for (int i = 0; i < slices->count; i++) {
+        const Attributes *attr = &slices->items[i].via->attr;
+        if (attr->dim == dim &&
+            (size_is(from, 0) || size_at_most(from, size_resolve(attr->size))) &&
+            (!best || size_at_most(size_resolve(attr->size), size_resolve(best->via->attr.size))))
+            best = &slices->items[i];
+    }
+    if (!best)
+        return (Contribution){0};
+    Contribution taken = *best;
+    *best = slices->items[--slices->count];
+    return taken;
+}
+
+static void fill_gap(Graph *graph, Nodes *parts, const Node *node, int dim, const Size *gap) {
+    if (!size_is(size_resolve(gap), 0))
+        VEC_PUSH(graph->job, *parts, zeros(graph, node, shape_with(node->shape, dim, gap)));
+}
+
+// Lays slices' gradients that do not overlap side by side, with zeros between. So the gradient of
+// a chunk is one concat, not a sum of padded parts.
+static Node *join_slices(Graph *graph, const Node *node, Contributions *slices) {
+    int dim = slices->items[0].via->attr.dim;
+    const Size *end = size_constant(graph->sizes, 0);
+    Nodes parts = {0};
+    for (Contribution next; (next = take_next_slice(slices, dim, end)).via;) {
+        fill_gap(graph, &parts, node, dim, size_sub(next.via->attr.size, end));
+        VEC_PUSH(graph->job, parts, next.value);
+        end = size_resolve(size_add(next.via->attr.size, next.via->shape.dims[dim]));
+    }
+    fill_gap(graph, &parts, node, dim, size_sub(node->shape.dims[dim], end));
+    return build_concat(graph, parts.items, parts.count, dim);
+}
+
+Node *gradient_of(Adjoint *adjoint, const Node *node) {
+    Graph *graph = adjoint->graph;
+    Contributions all = adjoint->contributions[node->id], slices = {0};
+    Node *sum = NULL;
+    for (int i = 0; i < all.count; i++) {
+        if (all.items[i].via)
+            VEC_PUSH(graph->job, slices, all.items[i]);
+        else
+            sum = plus(graph, sum, all.items[i].value);
+    }
+    while (slices.count)
+        sum = plus(graph, sum, join_slices(graph, node, &slices));
+    return sum;
+}
+
+void adjoint_run(Adjoint *adjoint, Nodes nodes) {
+    FOR_EACH_REVERSED (node, nodes) {
+        if (adjoint->contributions[node->id].count == 0 || op_without_gradient(node->op))
+            continue;
+        adjoint->graph->location = node->location;
+        apply_gradient_rule(adjoint, node, node->body ? NULL : gradient_of(adjoint, node));
+    }
+}
+
+Rewriter copier_create(Graph *graph, const Region *body, Visit *visit, void *data) {
+    Rewriter copier = rewriter_create(graph, graph->node_count, visit, data);
+    for (const Region *outer = body->parent; outer; outer = outer->parent)
+        FOR_EACH (node, outer->nodes)
+            copier.map[node->id] = node;
+    return copier;
+}
