@@ -23,6 +23,8 @@ endfunction()
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
 fusec_unit_test(frontend SOURCES test_frontend.c USES fusec_frontend)
 fusec_unit_test(interpret SOURCES test_interpret.c USES fusec_ir)
+fusec_unit_test(sizes SOURCES test_sizes.c USES fusec_ir)
+fusec_unit_test(gradient_rules SOURCES test_gradient_rules.c USES fusec_passes)
 
 foreach(topic emit jit ops ulp)
   fusec_unit_test(codegen_${topic} SOURCES test_codegen_${topic}.c kernel.c USES fusec_codegen)

@@ -82,11 +82,16 @@ static void differentiate(Graph *graph, bool checkpoint) {
     bool wanted[MAX_BUFFERS];
     for (int i = 0; i < MAX_BUFFERS; i++)
         wanted[i] = true;
-    graph_differentiate(graph, &(GradientRequest){.part = GRADIENT_WHOLE, .wanted = wanted, .checkpoint = checkpoint, .first_argument = graph->parameters.count});
+    graph_differentiate(graph, &(GradientRequest){.part = GRADIENT_WHOLE,
+                                                  .wanted = wanted,
+                                                  .checkpoint = checkpoint,
+                                                  .first_argument = graph->parameters.count});
 }
 
 static Graph *derivative(Job *job, Case which) {
-    const char *source = job_format(job, "graph \"f\" {\n %%a: f64[3, 4] = param\n %%b: f64[3, 4] = param\n%s\n return %%z\n}", programs[which.op]);
+    const char *source = job_format(
+        job, "graph \"f\" {\n %%a: f64[3, 4] = param\n %%b: f64[3, 4] = param\n%s\n return %%z\n}",
+        programs[which.op]);
     Graph *graph = graph_parse(job, op_info(which.op)->name, source);
     for (int i = 0; i < which.order; i++)
         differentiate(graph, which.checkpoint);
@@ -116,11 +121,13 @@ static double **make_buffers(const Graph *graph) {
 
 static void run(const Interpreter *interpreter, double **buffers) {
     FailedCheck failed;
-    assert_int_equal(interpreter_run(interpreter, NULL, (void *const *)buffers, &failed), FAILURE_NONE);
+    assert_int_equal(interpreter_run(interpreter, NULL, (void *const *)buffers, &failed),
+                     FAILURE_NONE);
 }
 
 // The results, weighted by the gradient's incoming gradients.
-static double loss(const Graph *graph, const Interpreter *interpreter, double **buffers, double **incoming) {
+static double loss(const Graph *graph, const Interpreter *interpreter, double **buffers,
+                   double **incoming) {
     run(interpreter, buffers);
     double total = 0;
     FOR_EACH (output, graph->body->outputs)
@@ -148,7 +155,9 @@ static void check_case(Job *job, void *data) {
             double slope = (above - loss(function, interpreter, buffers, incoming)) / (2 * STEP);
             *x = centre;
             if (!(fabs(slope - gradients[param_index][i]) <= TOLERANCE * (1 + fabs(slope))))
-                job_fail(job, FAILURE_INTERNAL, "element %d of parameter %d: %g, but differences give %g", i, param_index, gradients[param_index][i], slope);
+                job_fail(job, FAILURE_INTERNAL,
+                         "element %d of parameter %d: %g, but differences give %g", i, param_index,
+                         gradients[param_index][i], slope);
         }
     }
 }

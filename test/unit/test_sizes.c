@@ -25,7 +25,8 @@ static void canonical_forms(Job *job, void *data) {
     (void)data;
     Symbols s = symbols(job);
     const Size *flat = size_add(size_mul(s.i, s.m), s.j);
-    assert_ptr_equal(size_mul(size_add(s.n, s.m), size_sub(s.n, s.m)), size_sub(size_mul(s.n, s.n), size_mul(s.m, s.m)));
+    assert_ptr_equal(size_mul(size_add(s.n, s.m), size_sub(s.n, s.m)),
+                     size_sub(size_mul(s.n, s.n), size_mul(s.m, s.m)));
     assert_ptr_equal(size_div(flat, s.m), s.i);
     assert_ptr_equal(size_mod(flat, s.m), s.j);
     assert_ptr_equal(size_add(size_mul(size_div(s.i, s.m), s.m), size_mod(s.i, s.m)), s.i);
@@ -50,7 +51,8 @@ static int pick(Symbols *s, int count) {
 }
 
 static const Written *random_size(Job *job, Symbols *s, int depth) {
-    const Size *(*const ops[])(const Size *, const Size *) = {size_add, size_sub, size_mul, size_min, size_max, size_div};
+    const Size *(*const ops[])(const Size *, const Size *) = {size_add, size_sub, size_mul,
+                                                              size_min, size_max, size_div};
     const Size *leaves[] = {s->n, s->m, size_constant(s->pool, 1 + pick(s, 5)), s->i, s->j};
     Written *written = NEW(job, Written);
     written->size = leaves[pick(s, depth < 0 ? 3 : 5)];
@@ -78,7 +80,8 @@ static int64_t as_written(const Written *written, const int64_t *values) {
     if (!written->a)
         return value_of(written->size, values);
     int64_t a = as_written(written->a, values), b = as_written(written->b, values);
-    int64_t results[] = {a + b, a - b, a * b, a < b ? a : b, a < b ? b : a, b > 0 ? a / b - (a % b < 0) : 0};
+    int64_t results[] = {a + b,         a - b,         a * b,
+                         a < b ? a : b, a < b ? b : a, b > 0 ? a / b - (a % b < 0) : 0};
     return results[written->op];
 }
 
