@@ -4,15 +4,16 @@
 // Odd, and about 2^64 over the golden ratio, so that the streams of different draws stay apart.
 static const uint64_t stream_multiplier = 0x9E3779B97F4A7C15;
 
-// The draw's number, mixed with its position in each enclosing scan, outermost first.
+// The draw's number, mixed with its position in each enclosing scan, outermost first. The 1 keeps
+// the steps of draw 0 off the streams of the draws that follow it.
 static const Value *stream_of(Lowering *lw, Walk *walk) {
     if (!walk)
         return value_integer(lw, lw->draws);
-    const Value *spaced = apply_binary(lw, OP_MUL, stream_of(lw, walk->outer),
-                                       value_integer(lw, (int64_t)stream_multiplier));
-    const Value *position = value_node(lw, (Type){DTYPE_I64, true}, walk_position(lw, walk));
-    return apply_binary(lw, OP_ADD, apply_binary(lw, OP_ADD, spaced, value_integer(lw, 1)),
-                        position);
+    const Value *outer = apply_binary(lw, OP_ADD, stream_of(lw, walk->outer), value_integer(lw, 1));
+    const Value *spaced =
+        apply_binary(lw, OP_MUL, outer, value_integer(lw, (int64_t)stream_multiplier));
+    return apply_binary(lw, OP_ADD, spaced,
+                        value_node(lw, (Type){DTYPE_I64, true}, walk_position(lw, walk)));
 }
 
 const Value *builtin_rand(Lowering *lw, const Value *const *arguments) {
