@@ -23,22 +23,22 @@ static bool is_known_as(const Value *value, double number) {
            scalar_convert(value->known, value->type.dtype, DTYPE_F64).real == number;
 }
 
-// The op itself, on operands that are to be taken as `type`. `b` is NULL for a unary op.
+// The op itself, on operands that are to be taken as `type`. A unary op gets its own twice.
 static const Value *compute(Lowering *lw, Op op, Type type, const Value *a, const Value *b) {
-    const Value *last = b ? b : a;
     Type result = {op_is_comparison(op) ? DTYPE_BOOL : type.dtype, type.is_plain};
-    if (a->is_known && last->is_known)
-        return value_known(lw, result,
-                           scalar_apply(op, type.dtype, convert(lw, a, type)->known,
-                                        convert(lw, last, type)->known));
+    if (a->is_known && b->is_known)
+        return value_known(
+            lw, result,
+            scalar_apply(op, type.dtype, convert(lw, a, type)->known, convert(lw, b, type)->known));
     const Size *size = result.dtype == DTYPE_I64 ? size_of_op(lw, op, a, b) : NULL;
-    if (size && !a->node && !last->node)
+    if (size && !a->node && !b->node)
         return convert(lw, value_size(lw, size), result);
 
-    Shape shape = broadcast_shapes(lw, (const Value *[]){a, last}, 2);
+    Shape shape = broadcast_shapes(lw, (const Value *[]){a, b}, 2);
     Node *left = spread(lw, a, type.dtype, &shape);
-    Node *node = b ? build_binary(lw->graph, op, left, spread(lw, b, type.dtype, &shape))
-                   : build_unary(lw->graph, op, left);
+    Node *node = op_info(op)->arity == 2
+                     ? build_binary(lw->graph, op, left, spread(lw, b, type.dtype, &shape))
+                     : build_unary(lw->graph, op, left);
     return value_new(lw, (Value){.type = result, .size = size, .node = node});
 }
 
@@ -57,7 +57,7 @@ const Value *apply_unary(Lowering *lw, Op op, const Value *x) {
         fail(lw,
              op == OP_NEG ? "cannot negate %s; use '~' or 'not'" : "cannot invert the bits of %s",
              describe(lw, x));
-    return compute(lw, op, type, x, NULL);
+    return compute(lw, op, type, x, x);
 }
 
 static const Value *expand_power(Lowering *lw, const Value *base, double exponent) {

@@ -18,7 +18,7 @@ typedef struct {
 } Extent;
 
 static Subscript evaluate_subscript(Lowering *lw, const Syntax *syntax) {
-    Subscript subscript = {.syntax = syntax, .step = 1};
+    Subscript subscript = {.syntax = syntax, .start = &none_value, .stop = &none_value, .step = 1};
     if (syntax->kind != SYNTAX_SLICE) {
         subscript.value = syntax->kind == SYNTAX_ELLIPSIS ? NULL : evaluate(lw, syntax);
         return subscript;
@@ -243,14 +243,14 @@ static const Value *index_tensor(Lowering *lw, const Value *x, const Subscript *
     int added_count = 0;
     int dim = 0;
     for (const Subscript *subscript = subscripts; subscript < subscripts + count; subscript++) {
-        if (subscript->syntax->kind == SYNTAX_ELLIPSIS)
-            dim += unnamed;
+        if (adds_dimension(subscript))
+            added[added_count++] = dim;
+        else if (subscript->value)
+            node = pick(lw, node, dim, subscript->value);
         else if (subscript->syntax->kind == SYNTAX_SLICE)
             node = slice(lw, node, dim++, subscript);
-        else if (adds_dimension(subscript))
-            added[added_count++] = dim;
         else
-            node = pick(lw, node, dim, subscript->value);
+            dim += unnamed;
     }
     while (added_count > 0)
         node = build_unsqueeze(lw->graph, node, added[--added_count]);

@@ -104,7 +104,7 @@ const Value *attach_grad(Lowering *lw, const Value *function, const Value **argu
 // scan.c
 
 // Returns NULL if the scan yields nothing.
-const Value *evaluate_scan(Lowering *lw, const Syntax *scan);
+const Value *evaluate_scan(Lowering *lw, const Syntax *syntax);
 Node *walk_position(Lowering *lw, Walk *walk);
 
 // builtins.c

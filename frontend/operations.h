@@ -14,7 +14,7 @@ const Value *apply_cast(Lowering *lw, const Value *x, DType dtype);
 // size_arithmetic.c
 
 // The size that an op on integers gives, or NULL if it gives none that is safe to work with.
-// `b` is NULL for a unary op.
+// A unary op gets its operand twice.
 const Size *size_of_op(Lowering *lw, Op op, const Value *a, const Value *b);
 
 // operators.c: the operators, on values of any kind. `b` is NULL for a unary one.

@@ -78,7 +78,7 @@ static const Size *combine(Lowering *lw, Op op, const Size *a, const Size *b) {
 
 const Size *size_of_op(Lowering *lw, Op op, const Value *a, const Value *b) {
     const Size *left = size_of(lw, a);
-    const Size *right = b ? size_of(lw, b) : left;
+    const Size *right = size_of(lw, b);
     const Size *size = left && right ? combine(lw, op, left, right) : NULL;
     int budget = MOST_ATOMS;
     if (!size || scale(size) >= largest_scale || !fits_budget(size, &budget))
