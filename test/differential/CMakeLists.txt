@@ -1,0 +1,28 @@
+if(NOT FUSEC_PYTHON)
+  fusec_tests_off("differential tests" "Python with NumPy (python3-numpy)")
+  return()
+endif()
+
+# The library, with the linker putting our functions between its parts.
+add_library(differential MODULE $<TARGET_OBJECTS:fusec_runtime> machine.c noise.c team.c)
+target_link_libraries(differential PRIVATE fusec_runtime fusec_llvm_library m)
+foreach(function backend_host_target barrier_wait family_prepared pipeline_compile run_node
+                 LLVMCreateTargetMachine)
+  target_link_options(differential PRIVATE LINKER:--wrap=${function})
+endforeach()
+
+add_test(NAME differential
+         COMMAND ${FUSEC_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py
+                 --library $<TARGET_FILE:differential> --count 40)
+
+# AddressSanitizer must be the first library in a process. Python itself leaks.
+if(FUSEC_SANITIZE MATCHES address)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+                  OUTPUT_VARIABLE asan OUTPUT_STRIP_TRAILING_WHITESPACE)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libstdc++.so
+                  OUTPUT_VARIABLE cxx OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set_tests_properties(differential PROPERTIES
+                       ENVIRONMENT "LD_PRELOAD=${asan}:${cxx};ASAN_OPTIONS=detect_leaks=0")
+elseif(FUSEC_SANITIZE MATCHES thread)
+  set_tests_properties(differential PROPERTIES DISABLED TRUE) # Python cannot load it
+endif()

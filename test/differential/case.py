@@ -1,0 +1,97 @@
+"""A case is a program with its data and the way to compile it. All follow from one seed."""
+
+import random
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import tensors
+from generator import generate
+from library import Arguments
+from program import Parameter, Program, Sizes, all_parameters, evaluate, source
+
+CPUS = ("haswell", "x86-64", "sandybridge")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The defaults are the simplest, toward which a failure is shrunk."""
+
+    cpu: str | None = None
+    cache_divisor: int = 1
+    optimized: bool = False  # by LLVM's code generator, which then takes most of the time
+    threads: int = 1
+    race: bool = False  # real threads, which do not take turns
+    dynamic: bool = False
+    bound: bool = False
+    strided: bool = False
+    specials: bool = False  # NaN and infinities among the data
+
+
+@dataclass(frozen=True)
+class Case:
+    seed: int
+    program: Program
+    calls: tuple[Sizes, ...]
+    setup: Setup
+
+    def __str__(self) -> str:
+        calls = "".join(f"# sizes {sizes}\n" for sizes in self.calls)
+        return f"# {self.setup}\n{calls}{source(self.program)}"
+
+
+def make_case(seed: int) -> Case:
+    rng = random.Random(seed)
+    program, calls = generate(rng)
+    setup = Setup(
+        cpu=rng.choice([None] * 4 + [CPUS[0], *CPUS]),
+        cache_divisor=rng.choice([1, 1, 8, 64, 512]),
+        optimized=rng.random() < 0.15,
+        threads=rng.choice([1, 1, 2, 2, 3, 3, 4, 7]),
+        race=rng.random() < 0.15,
+        dynamic=rng.random() < 0.3,
+        bound=rng.random() < 0.35,
+        strided=rng.random() < 0.3,
+        specials=rng.random() < 0.15,
+    )
+    return Case(seed, program, tuple(calls), setup)
+
+
+def random_values(case: Case, parameter: Parameter, sizes: Sizes, seed: int) -> np.ndarray:
+    rng, dtype = np.random.default_rng(seed), parameter.value.dtype
+    shape = tuple(evaluate(dim, sizes) for dim in parameter.value.shape)
+    extent = evaluate(parameter.extent, sizes)
+    if parameter.fill in ("index", "lengths"):
+        return rng.integers(0, max(1, extent + (parameter.fill == "lengths")), shape)
+    if dtype not in tensors.FLOATS:
+        low, high = {"bool": (0, 2), "u8": (0, 256)}.get(dtype, (-100, 100))
+        return rng.integers(low, high, shape)
+    values = np.array(rng.standard_normal(shape) / max(1, extent) ** 0.5)
+    if case.setup.specials and values.size > 8 and parameter.fill == "normal":
+        for _ in range(rng.integers(3)):
+            values.flat[rng.integers(values.size)] = rng.choice([np.nan, np.inf, -np.inf, 0, -0.0])
+    return values
+
+
+def seed_of(case: Case, name: str) -> int:
+    """A value's data depends on its name alone, so it stays while the program shrinks."""
+    return zlib.crc32(f"{case.seed} {name}".encode())
+
+
+def make_argument(case: Case, parameter: Parameter, sizes: Sizes) -> tensors.Tensor | int | float:
+    seed = seed_of(case, parameter.value.name)
+    rng = random.Random(seed)
+    if parameter.is_number:
+        return seed if parameter.fill == "seed" else rng.random()
+    layout = rng.choice(tensors.LAYOUTS) if case.setup.strided else "dense"
+    values = np.asarray(random_values(case, parameter, sizes, seed))
+    return tensors.laid_out(parameter.value.dtype, values, layout, rng)
+
+
+def make_arguments(case: Case, sizes: Sizes) -> Arguments:
+    return {p.value.name: make_argument(case, p, sizes) for p in all_parameters(case.program)}
+
+
+def is_bound(case: Case, name: str) -> bool:
+    """Most weights are, and a few other arguments."""
+    return case.setup.bound and seed_of(case, name) % 100 < (90 if name[0] == "w" else 25)

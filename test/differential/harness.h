@@ -1,0 +1,36 @@
+// What the differential tester can do to the library beyond its API. The linker's --wrap sends a
+// call of `f` from another file to `__wrap_f`, and a call of `__real_f` to `f`.
+#ifndef FUSEC_TEST_DIFFERENTIAL_HARNESS_H
+#define FUSEC_TEST_DIFFERENTIAL_HARNESS_H
+
+#include <fusec/fusec.h>
+#include <stdbool.h>
+
+// Declares both, with the type of the function.
+#define WRAP(function) __typeof__(function) __wrap_##function, __real_##function
+
+// Later compilations are for this processor (NULL: the host), with caches that many times
+// smaller. They use all their threads, however little work there is.
+// Without `optimized`, LLVM's code generator takes its quick path.
+FUSEC_API void harness_set_machine(const char *cpu, int cache_divisor, bool optimized);
+
+// Whether the host can run code for a processor of the host's architecture.
+FUSEC_API bool harness_can_run(const char *cpu);
+
+// With a seed other than 0, the interpreter makes the rounding errors that compiled code may make.
+FUSEC_API void harness_set_noise(uint64_t seed);
+
+// For the two pools below.
+typedef struct {
+    int most;       // threads that the pool grants
+    bool backwards; // the last thread goes first
+} TeamOptions;
+
+// Runs each thread in turn, all the way to its next barrier. What a missing barrier allows then
+// happens every time, in one of the two directions.
+FUSEC_API fusec_parallel harness_take_turns;
+
+// Runs real threads.
+FUSEC_API fusec_parallel harness_race;
+
+#endif

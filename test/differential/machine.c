@@ -1,0 +1,83 @@
+// Pretends to be another machine, on which small programs are tiled, blocked and threaded.
+#include "test/differential/harness.h"
+
+#include "codegen/llvm/backend.h"
+#include "passes/pipeline.h"
+#include "runtime/family.h"
+
+#include <llvm-c/TargetMachine.h>
+#include <stdio.h>
+#include <string.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
+WRAP(backend_host_target);
+WRAP(pipeline_compile);
+WRAP(family_prepared);
+WRAP(LLVMCreateTargetMachine);
+
+static struct {
+    char cpu[32];
+    int cache_divisor;
+    bool optimized;
+} machine = {.cache_divisor = 1};
+
+void harness_set_machine(const char *cpu, int cache_divisor, bool optimized) {
+    snprintf(machine.cpu, sizeof machine.cpu, "%s", cpu ? cpu : "");
+    machine.cache_divisor = cache_divisor;
+    machine.optimized = optimized;
+}
+
+bool harness_can_run(const char *cpu) {
+#ifdef __x86_64__
+    return strcmp(cpu, "x86-64") == 0 ||
+           (strcmp(cpu, "sandybridge") == 0 && __builtin_cpu_supports("avx")) ||
+           (strcmp(cpu, "haswell") == 0 && __builtin_cpu_supports("avx2"));
+#else
+    (void)cpu;
+    return false;
+#endif
+}
+
+Target __wrap_backend_host_target(Job *job) {
+    Target target = *machine.cpu ? backend_named_target(job, NULL, machine.cpu)
+                                 : __real_backend_host_target(job);
+    target.l1_bytes /= machine.cache_divisor;
+    target.l2_bytes /= machine.cache_divisor;
+    return target;
+}
+
+LLVMTargetMachineRef __wrap_LLVMCreateTargetMachine(LLVMTargetRef target, const char *triple,
+                                                    const char *cpu, const char *features,
+                                                    LLVMCodeGenOptLevel level,
+                                                    LLVMRelocMode relocation, LLVMCodeModel model) {
+    return __real_LLVMCreateTargetMachine(target, triple, cpu, features,
+                                          machine.optimized ? level : LLVMCodeGenLevelNone,
+                                          relocation, model);
+}
+
+Compilation __wrap_pipeline_compile(Graph *graph, const Target *target) {
+    Compilation compilation = __real_pipeline_compile(graph, target);
+    compilation.program->useful_threads = size_constant(compilation.graph->sizes, target->threads);
+    return compilation;
+}
+
+typedef struct {
+    fusec_status (*fill)(const void *, char *);
+    const void *data;
+    int64_t bytes;
+} Preparation;
+
+static fusec_status poison_and_fill(const void *data, char *prepared) {
+    const Preparation *preparation = data;
+    if (preparation->bytes > 0)
+        memset(prepared, 0xff, (size_t)preparation->bytes);
+    return preparation->fill(preparation->data, prepared);
+}
+
+fusec_status __wrap_family_prepared(Family *family, const Variant *variant, MemberId member,
+                                    int64_t bytes, fusec_status (*fill)(const void *, char *),
+                                    const void *data, char **prepared) {
+    return __real_family_prepared(family, variant, member, bytes, poison_and_fill,
+                                  &(Preparation){fill, data, bytes}, prepared);
+}
+// NOLINTEND(bugprone-reserved-identifier)

@@ -1,0 +1,63 @@
+"""Compares compiled code with the reference interpreter on random programs: docs/testing.md."""
+
+import argparse
+import os
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each trial forks
+
+import numpy as np
+from case import make_case
+from library import Library
+from shrink import shrink
+from trial import Verdict, trial
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# A few programs are invalid by accident. With more, the run would prove little.
+MOST_REFUSED = 0.1
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--library", default=str(ROOT / "build/lib/libdifferential.so"))
+    parser.add_argument("--seed", type=int, default=0, help="that of the first case")
+    parser.add_argument("--count", type=int, default=1000, help="how many cases to run")
+    parser.add_argument("--seconds", type=float, default=np.inf, help="stop early after so long")
+    parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on a failure")
+    parser.add_argument("--verbose", action="store_true", help="print every case and its verdict")
+    return parser.parse_args()
+
+
+def run_case(library: Library, seed: int, options: argparse.Namespace) -> Verdict:
+    case = make_case(seed)
+    verdict = trial(library, case)
+    if verdict.failed and options.shrink:
+        kind = verdict.kind
+        case = shrink(case, lambda simpler: trial(library, simpler).kind == kind, options.shrink)
+        again = trial(library, case)
+        verdict = again if again.failed else verdict
+    if verdict.failed or options.verbose:
+        print(f"# seed {seed}: {verdict.kind}: {verdict.detail}\n{case}", flush=True)
+    return verdict
+
+
+def main() -> int:
+    options = parse_arguments()
+    np.seterr(all="ignore")
+    library, deadline = Library(options.library), time.monotonic() + options.seconds
+    verdicts = []
+    while len(verdicts) < options.count and time.monotonic() < deadline:
+        verdicts.append(run_case(library, options.seed + len(verdicts), options))
+    kinds = Counter(verdict.kind for verdict in verdicts)
+    summary = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    print(f"seeds {options.seed} to {options.seed + len(verdicts) - 1}: {summary}")
+    too_many_refused = kinds["refused"] > MOST_REFUSED * len(verdicts)
+    return int(too_many_refused or any(verdict.failed for verdict in verdicts))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
