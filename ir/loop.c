@@ -75,6 +75,7 @@ static Inst *append_lanewise(LoopBuilder *builder, Inst model) {
 
 Inst *loop_map(LoopBuilder *builder, Op op, Inst *const *operands) {
     Inst model = {.kind = INST_MAP, .op = op, .in_count = op_info(op)->arity};
+    JOB_ASSERT(builder->program->job, model.in_count <= 3);
     for (int i = 0; i < model.in_count; i++) {
         model.in[i] = operands[i];
         model.type.dtype = op_result_dtype(op, operands[i]->type.dtype);

@@ -197,7 +197,9 @@ static Destination settle(Fusion *fusion, const Node *node) {
 static void compute(Fusion *fusion, Term *use) {
     const Node *node = use->node;
     OpClass class = op_info(node->op)->class;
-    if (class == CLASS_VIEW) {
+    if (node->op == OP_PARAM) {
+        compute_step(fusion, use);
+    } else if (class == CLASS_VIEW) {
         use->in[0] = ask_for(fusion, use->stage, node->in[0],
                              view_index(fusion->sizes, node, use->index), use->addressed);
     } else if (node->op == OP_GATHER) {
@@ -246,7 +248,8 @@ static const char *why_store(const Fusion *fusion, const Node *node) {
             return "it is computed beside the reduction that it follows";
         in_a_scan |= fusion->drafts.items[use->stage->id].scope != fusion->scope;
     }
-    if (op_info(node->op)->class == CLASS_LEAF || repetition(fusion, node) <= ONCE)
+    if ((op_info(node->op)->class == CLASS_LEAF && node->op != OP_PARAM) ||
+        repetition(fusion, node) <= ONCE)
         return NULL;
     int affordable = size_is(shape_elements(fusion->sizes, &node->shape), 1) ? CHEAP_SCALAR
                      : in_a_scan                                             ? 1
@@ -381,6 +384,18 @@ static void fuse_check(Fusion *fusion, const Node *node) {
         sink.in[i] =
             ask_for(fusion, stage, node->in[i], own_index(fusion, stage, &node->shape), false);
     add_sink(fusion, stage, sink);
+}
+
+// A sequence that is computed element by element is computed step by step, and so never stored
+// whole. Any other is in memory, and a step of it is a view.
+static void fuse_body_param(Fusion *fusion, const Node *param) {
+    const Demand *demand = demand_of(fusion, param);
+    if (param->attr.index < fusion->scope->scan->scan->attr.states)
+        fuse_state(fusion, param);
+    else if (demand->tree_cost > 0 && demand->tree_cost < COSTLY)
+        fuse_computed(fusion, param);
+    else
+        compute_all(fusion, param, demand->uses);
 }
 
 static void fuse_node(Fusion *fusion, const Node *node) {

@@ -98,7 +98,8 @@ void make_columns(Fusion *fusion, Terms uses);
 
 void fuse_result(Fusion *fusion, const Node *result);
 void fuse_scan(Fusion *fusion, const Node *scan);
-void fuse_body_param(Fusion *fusion, const Node *param);
+void fuse_state(Fusion *fusion, const Node *param);
+void compute_step(Fusion *fusion, Term *use); // of a sequence's parameter
 
 // Fuses the current scope, and gives its items in the order in which they run.
 Items fuse_scope(Fusion *fusion);

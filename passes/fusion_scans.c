@@ -53,19 +53,18 @@ void fuse_result(Fusion *fusion, const Node *result) {
     settle_in(fusion, result, sequence->place);
 }
 
-void fuse_body_param(Fusion *fusion, const Node *param) {
+void fuse_state(Fusion *fusion, const Node *param) {
     const Item *item = fusion->scope->scan;
-    int index = param->attr.index;
-    if (index < item->scan->attr.states) {
-        settle_in(fusion, param, state_after(fusion, item->scan, index, scan_progress(item)));
-        return;
-    }
-    const Node *sequence = item->scan->in[index];
-    FOR_EACH (use, fusion->demands[param->id].uses)
-        use->in[0] =
-            ask_for(fusion, use->stage, sequence,
-                    index_in_sequence(fusion, item, param, sequence->shape.rank, use->index),
-                    use->addressed);
+    settle_in(fusion, param,
+              state_after(fusion, item->scan, param->attr.index, scan_progress(item)));
+}
+
+void compute_step(Fusion *fusion, Term *use) {
+    const Item *item = fusion->scope->scan;
+    const Node *sequence = item->scan->in[use->node->attr.index];
+    const Size **index =
+        index_in_sequence(fusion, item, use->node, sequence->shape.rank, use->index);
+    use->in[0] = ask_for(fusion, use->stage, sequence, index, use->addressed);
 }
 
 // A copy, since the steps overwrite it while others may still want the first value.

@@ -1,6 +1,9 @@
+// When one array can be written over another: a state's new copy over its old one, or a result
+// over a parameter.
+//
 // The rule is that each old element is done with by the time the new one is written. Within a
 // stage, a point's loads come before its stores.
-#include "passes/in_place.h"
+#include "passes/schedule.h"
 
 typedef struct {
     Job *job;
@@ -64,10 +67,15 @@ static bool is_safe(Overwrite *overwrite, Items items) {
     return true;
 }
 
-bool state_updates_in_place(Job *job, const Array *state) {
+static bool state_updates_in_place(Job *job, const Array *state) {
     const Size *done = size_plus(scan_progress(state->scan), 1);
     Overwrite overwrite = {job, state, state, size_mod(done, size_constant(done->pool, 2)), false};
     return is_safe(&overwrite, state->scan->body);
+}
+
+void schedule_in_place(Schedule *schedule) {
+    FOR_EACH (array, schedule->arrays)
+        array->in_place = array->scan && state_updates_in_place(schedule->job, array);
 }
 
 bool schedule_result_can_replace(const Schedule *schedule, int result, int parameter) {

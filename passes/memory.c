@@ -1,8 +1,8 @@
 // Memory planning: gives each array its strides and its place.
 //
-// An array that stays within a kernel shrinks to one tile. A state keeps one copy where it can be
-// updated in place. The others share scratch when their lives do not overlap.
-#include "passes/in_place.h"
+// An array that stays within a kernel shrinks to one tile. The others share scratch when their
+// lives do not overlap.
+#include "passes/schedule.h"
 
 enum { ALIGNMENT = 64 };
 
@@ -100,11 +100,12 @@ static const Size *lay_out(const Planner *planner, Array *array) {
     if (array->kind == ARRAY_SHARED && life->kernels == 1 && life->is_read &&
         life->kernel->splits.count)
         shrink_to_tile(schedule->job, life->kernel, array, &kept);
-    bool single = array->scan && state_updates_in_place(schedule->job, array);
+
     const Size *elements = size_constant(schedule->sizes, 1);
     for (int d = kept.rank - 1; d >= 0; d--) {
-        array->strides[d] = single && d == 0 ? size_constant(schedule->sizes, 0) : elements;
-        elements = single && d == 0 ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
+        bool single = array->in_place && d == 0;
+        array->strides[d] = single ? size_constant(schedule->sizes, 0) : elements;
+        elements = single ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
     }
     return size_round_up(size_times(elements, dtype_bytes(array->dtype)), ALIGNMENT);
 }

@@ -69,6 +69,7 @@ static void run(Pass *pass, Graph *graph, const Target *target) {
 static Schedule *make_schedule(Graph *graph, const Target *target) {
     Schedule *schedule = schedule_fuse(graph, target);
     schedule_order(schedule);
+    schedule_in_place(schedule);
     schedule_group(schedule);
     schedule_tile(schedule);
     schedule_memory(schedule);

@@ -36,6 +36,8 @@ typedef struct {
     Shape shape;
     const Item *scan; // of a state. Dimension 0 then picks one of two copies, used in turn
 
+    bool in_place; // of a state: the two copies are one
+
     // Memory planning: element i is at the sum of (i[d] - origin[d]) * strides[d].
     const Size *strides[MAX_RANK], *origin[MAX_RANK];
     const Size *byte_offset;
@@ -183,6 +185,7 @@ struct Schedule {
 // The passes, in order.
 Schedule *schedule_fuse(Graph *graph, const Target *target);
 void schedule_order(Schedule *schedule);
+void schedule_in_place(Schedule *schedule);
 void schedule_group(Schedule *schedule);
 void schedule_tile(Schedule *schedule);
 void schedule_memory(Schedule *schedule);

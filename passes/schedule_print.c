@@ -14,7 +14,7 @@ static void print_place(Text *text, Place place) {
     text_print(text, "[");
     for (int d = 0; d < place.array->shape.rank; d++) {
         text_print(text, "%s", d ? ", " : "");
-        if (d == 0 && place.array->scan && size_is(place.array->strides[0], 0))
+        if (d == 0 && place.array->in_place)
             text_print(text, "0");
         else
             size_print(text, place.index[d]);
@@ -124,8 +124,7 @@ static void describe_array(Text *text, const Array *array) {
     Shape shape = array->scan ? shape_remove(array->shape, 0) : array->shape;
     type_print(text, array->dtype, &shape);
     if (array->scan)
-        text_print(text, ", state %s",
-                   size_is(array->strides[0], 0) ? "in place" : "in two copies");
+        text_print(text, ", state %s", array->in_place ? "in place" : "in two copies");
 }
 
 void schedule_print(Text *text, const Schedule *schedule) {

@@ -16,7 +16,7 @@ typedef struct {
     Job *job;
     const Item *kernel;
     Stages stages;
-    VEC(const Array *) arrays;
+    VEC(Access *) arrays; // a write to each one that is passed on
     VEC(Link) links;
     unsigned *taken; // by stage: the axes of the splits found so far
 } Search;
@@ -24,34 +24,46 @@ typedef struct {
 // One choice for each stage, then one for each array.
 typedef int Choices[];
 
-static int position_of(const Search *search, const Array *array) {
+static bool holds_scan(const Item *item, const Node *scan) {
+    FOR_EACH (inner, item->body)
+        if (holds_scan(inner, scan))
+            return true;
+    return item->scan == scan;
+}
+
+// Within one step, the two copies of a state are two arrays.
+static bool same_memory(const Search *search, Place a, Place b) {
+    const Array *array = a.array;
+    if (array != b.array || !array->scan || array->in_place)
+        return array == b.array;
+    return a.index[0] == b.index[0] || holds_scan(search->kernel, array->scan->scan);
+}
+
+static int position_of(const Search *search, Place place) {
     FOR_EACH (known, search->arrays)
-        if (known == array)
+        if (same_memory(search, known->place, place))
             return known_index;
     return UNSET;
 }
 
-static bool is_read(const Search *search, const Array *array) {
+// Writes alone never meet, since each element of an array is written once; but for a state's.
+static bool is_passed_on(const Search *search, Place written) {
     FOR_EACH (stage, search->stages)
         FOR_EACH (access, stage->accesses)
-            if (access->reads && access->place.array == array)
+            if (access->reads && same_memory(search, access->place, written))
                 return true;
-    return false;
+    return written.array->scan && holds_scan(search->kernel, written.array->scan->scan);
 }
 
-// Writes alone never meet, since each element of an array is written once; but for a state's.
 static void find_links(Search *search) {
+    FOR_EACH (stage, search->stages)
+        FOR_EACH (access, stage->accesses)
+            if (access->writes && position_of(search, access->place) == UNSET &&
+                is_passed_on(search, access->place))
+                VEC_PUSH(search->job, search->arrays, access);
     FOR_EACH (stage, search->stages) {
         FOR_EACH (access, stage->accesses) {
-            const Array *array = access->place.array;
-            if (access->writes && position_of(search, array) == UNSET &&
-                (array->scan || is_read(search, array)))
-                VEC_PUSH(search->job, search->arrays, array);
-        }
-    }
-    FOR_EACH (stage, search->stages) {
-        FOR_EACH (access, stage->accesses) {
-            int array = position_of(search, access->place.array);
+            int array = position_of(search, access->place);
             if (array != UNSET)
                 VEC_PUSH(search->job, search->links, (Link){stage_index, array, access->place});
         }

@@ -89,29 +89,30 @@ static void fit_cache(const Tiling *tiling, Split *split, SplitRole role) {
 }
 
 static const Size *tile_count(const Split *split) {
-    return size_ceil_div(split->extent, split->tile);
+    bool whole =
+        size_at_most(split->extent, split->tile) || split->tile == size_ceiling(split->extent);
+    return whole ? size_constant(split->tile->pool, 1) : size_ceil_div(split->extent, split->tile);
 }
 
 static int64_t gcd(int64_t a, int64_t b) {
     return b ? gcd(b, a % b) : a;
 }
 
-// Makes the number of tiles a multiple of the threads, if this split can.
+// Makes the tiles even, and their number a multiple of the threads if this split can.
 static void share_out(const Tiling *tiling, Split *split, SplitRole role) {
     int64_t threads = tiling->schedule->target->threads;
     double others = 1;
     FOR_EACH (other, tiling->kernel->splits)
         others *= other == split ? 1 : size_estimate(tile_count(other));
-    const Size *count = size_ceiling(tile_count(split));
-    bool plenty = size_is_constant(count)
-                      ? others * size_estimate(count) >= PLENTY * (double)threads
-                      : others >= PLENTY * (double)threads;
-    int64_t ways = plenty ? 1 : threads / gcd(threads, (int64_t)others);
-    if (ways == 1)
-        return;
     const Size *one = size_constant(tiling->schedule->sizes, 1);
-    const Size *tile =
-        size_ceil_div(size_ceiling(split->extent), size_max(one, size_round_up(count, ways)));
+    const Size *count = size_max(one, size_ceiling(tile_count(split)));
+    double plenty = PLENTY * (double)threads;
+    if (size_is_constant(count) && (double)count->constant >= plenty)
+        return;
+    count = size_round_up(count, others >= plenty ? 1 : threads / gcd(threads, (int64_t)others));
+    if (size_is(count, 1))
+        return;
+    const Size *tile = size_ceil_div(size_ceiling(split->extent), count);
     split->tile = size_round_up(size_max(one, tile), granule(tiling, role));
 }
 
@@ -145,8 +146,8 @@ static void tile_kernel(const Schedule *schedule, Item *kernel) {
 }
 
 static void number_tiles(const Schedule *schedule, Split *split, int position) {
-    bool whole = size_at_most(split->extent, split->tile);
-    const Size *count = whole ? size_constant(schedule->sizes, 1) : tile_count(split);
+    const Size *count = tile_count(split);
+    bool whole = size_is(count, 1);
     split->number =
         size_new_variable(schedule->sizes, job_format(schedule->job, "tile%d", position), count);
     split->start =
