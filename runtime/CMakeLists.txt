@@ -18,7 +18,8 @@ add_custom_command(OUTPUT ${digest}
 # The whole library with nothing hidden, for the command and the unit tests.
 fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
-                        call.c compiler.c cores.c direct_call.c disk_cache.c
+                        call.c compiler.c cores.c derivation.c differentiate.c direct_call.c
+                        disk_cache.c
                         dlpack.c error.c family.c function.c inspect.c launch.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
                 USES fusec_frontend fusec_passes fusec_codegen fusec_ir Threads::Threads

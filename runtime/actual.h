@@ -25,6 +25,12 @@ typedef struct {
     void *address;
 } Actual;
 
+// One for each of the definition's parameters, then any that differentiating has appended.
+typedef struct {
+    const Actual *items;
+    int count;
+} Actuals;
+
 // Fills in an actual that is still omitted. The text, if there is one, stays the caller's.
 fusec_status actual_read(const fusec_argument *given, const ParameterInfo *parameter,
                          Actual *actual);

@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 #include "runtime/launch.h"
+#include "support/memory.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -16,7 +17,7 @@ static const char *operand_name(const Call *call, int index) {
     const Variant *variant = call->variant;
     if (index >= variant->parameters.count)
         return variant->results.items[index - variant->parameters.count].name;
-    return call->function->info->parameters[variant->parameters.items[index]].name;
+    return variant->parameters.items[index].name;
 }
 
 static inline bool is_empty(const Operand *operand) {
@@ -41,14 +42,23 @@ static inline bool overlap(const Call *call, void *const *buffers, int i, int j)
            !is_empty(b);
 }
 
-// Generated code may read an argument after it has written any part of a result.
+// Whether operand i, a result, is exactly where operand j is, and may be.
+static bool replaces(const Call *call, void *const *buffers, int i, int j) {
+    int parameter_count = call->variant->parameters.count;
+    return j < parameter_count && buffers[i] == buffers[j] &&
+           call->variant->results.items[i - parameter_count].can_replace[j];
+}
+
+// Otherwise, generated code may read an argument after it has written any part of a result.
 static fusec_status check_overlaps(const Call *call, void *const *buffers) {
     for (int i = call->variant->parameters.count; i < call_operand_count(call->variant); i++) {
         for (int j = 0; j < i; j++) {
-            if (overlap(call, buffers, i, j))
-                return error_argument("result '%s' overlaps %s '%s' in memory",
-                                      operand_name(call, i), operand_role(call, j),
-                                      operand_name(call, j));
+            if (!overlap(call, buffers, i, j) || replaces(call, buffers, i, j))
+                continue;
+            bool is_meant = j < call->variant->parameters.count && buffers[i] == buffers[j];
+            return error_argument("result '%s' overlaps %s '%s' in memory%s", operand_name(call, i),
+                                  operand_role(call, j), operand_name(call, j),
+                                  is_meant ? ", and cannot be computed in its place" : "");
         }
     }
     return FUSEC_OK;
@@ -88,6 +98,39 @@ static fusec_status interpret(const Call *call, void *const *buffers) {
     return failure == FAILURE_ARGUMENT ? error_run_once(refuse, &check) : error_no_memory();
 }
 
+static bool is_replaced(const Call *call, void *const *buffers, int parameter) {
+    for (int i = call->variant->parameters.count; i < call_operand_count(call->variant); i++) {
+        if (overlap(call, buffers, i, parameter))
+            return true;
+    }
+    return false;
+}
+
+// The interpreter works on a copy of each argument that a result replaces.
+static fusec_status interpret_on_copies(const Call *call, void *const *buffers) {
+    int count = call_operand_count(call->variant);
+    void *used[count + 1];
+    memcpy(used, buffers, (size_t)count * sizeof(void *));
+    fusec_status status = FUSEC_OK;
+    for (int i = 0; i < call->variant->parameters.count && status == FUSEC_OK; i++) {
+        if (!is_replaced(call, buffers, i))
+            continue;
+        size_t bytes = (size_t)call->operands[i].extent.high;
+        used[i] = memory_alloc_data(bytes);
+        if (used[i])
+            memcpy(used[i], buffers[i], bytes);
+        else
+            status = error_no_memory();
+    }
+    if (status == FUSEC_OK)
+        status = interpret(call, used);
+    for (int i = 0; i < count; i++) {
+        if (used[i] != buffers[i])
+            memory_free(used[i]);
+    }
+    return status;
+}
+
 // Borrows scratch if the frame needs some and has none.
 static inline fusec_status execute(const Call *call, Entry *entry, Frame *frame) {
     Family *family = call->function->family;
@@ -112,7 +155,7 @@ fusec_status call_run(const Call *call, void *const *buffers, char *scratch) {
         TRY(check_address(call, i, buffers[i]));
     TRY(check_overlaps(call, buffers));
     if (call->variant->interpreter)
-        return interpret(call, buffers);
+        return interpret_on_copies(call, buffers);
     Frame frame = {
         .buffers = buffers, .inputs = call->inputs, .scratch = scratch, .prepared = call->prepared};
     return execute(call, call->variant->code.run, &frame);
@@ -133,7 +176,10 @@ static fusec_status prepare(const void *data, char *prepared) {
     return execute(call, call->variant->code.prepare, &frame);
 }
 
-static void settle_parameter(Operand *operand, const Actual *actual) {
+// A tensor that is not read counts as empty, and so may be anywhere or nowhere.
+static void settle_parameter(Operand *operand, const KeptParameter *parameter,
+                             const Actual *actuals) {
+    const Actual *actual = &actuals[parameter->actual];
     *operand = (Operand){.position = NO_POSITION, .alignment = dtype_bytes(actual->argument.dtype)};
     if (actual->argument.kind == ARGUMENT_NUMBER) {
         _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a bool is a Scalar's low byte");
@@ -143,7 +189,7 @@ static void settle_parameter(Operand *operand, const Actual *actual) {
     }
     operand->position = actual->position;
     operand->address = actual->argument.bound ? actual->address : NULL;
-    operand->extent = actual->extent;
+    operand->extent = parameter->is_read ? actual->extent : (Extent){0};
 }
 
 static fusec_status settle_result(Call *call, int index) {
@@ -160,7 +206,7 @@ fusec_status call_settle(Call *call, const Actual *actuals) {
     Family *family = call->function->family;
     variant_read_inputs(variant, actuals, call->inputs);
     for (int i = 0; i < variant->parameters.count; i++)
-        settle_parameter(&call->operands[i], &actuals[variant->parameters.items[i]]);
+        settle_parameter(&call->operands[i], &variant->parameters.items[i], actuals);
     for (int i = 0; i < variant->results.count; i++)
         TRY(settle_result(call, i));
     TRY(variant_needs(variant, call->inputs, family->compiler.settings.threads, &call->needs));

@@ -40,39 +40,36 @@ static Code object_of(Compiler *compiler, const LoopProgram *program, const Targ
 
 typedef struct {
     Compiler *compiler;
-    const Actual *actuals;
+    Actuals actuals;
     const Precedents *precedents;
     Variant *variant;
-    int actual_count;
 
     // From compiling, for keeping.
-    Graph *graph;
+    Lowered lowered;
     Precedent precedent;
-    const LoopProgram *program;
+    Compilation compilation;
 } Making;
 
 // The reference runs the frontend's own graph, so that it can judge the passes.
 static void make_interpreted(Job *job, void *data) {
     Making *making = data;
-    Graph *graph = lower_for_call(job, &making->compiler->origin, making->actuals);
-    variant_keep_signature(making->variant, graph, (Precedent){.actuals = making->actuals},
-                           making->actual_count);
-    making->variant->interpreter = interpreter_create(graph);
+    Lowered lowered = lower_for_call(job, &making->compiler->origin, making->actuals);
+    variant_keep_signature(making->variant, lowered.graph, (Precedent){.actuals = making->actuals},
+                           &lowered.handover);
+    variant_keep_replacements(making->variant, lowered.graph, NULL);
+    making->variant->interpreter = interpreter_create(lowered.graph);
 }
 
-static void compile(Job *job, void *data) {
-    Making *making = data;
+static void compile(Job *job, Making *making) {
     Compiler *compiler = making->compiler;
-    making->graph = lower_for_call(job, &compiler->origin, making->actuals);
-    making->precedent = specialize(making->graph, making->actuals, making->precedents,
+    making->lowered = lower_for_call(job, &compiler->origin, making->actuals);
+    making->precedent = specialize(&making->lowered, making->actuals, making->precedents,
                                    compiler->settings.dynamic_sizes);
     Target target = backend_host_target(job);
     target.threads = compiler->settings.threads;
-    Compilation compilation = pipeline_compile(making->graph, &target);
-    making->graph = compilation.graph;
-    making->program = compilation.program;
+    making->compilation = pipeline_compile(making->lowered.graph, &target);
 
-    Code object = object_of(compiler, compilation.program, &target);
+    Code object = object_of(compiler, making->compilation.program, &target);
     if (!compiler->jit)
         compiler->jit = jit_create(job);
     making->variant->code = jit_load(job, compiler->jit, object);
@@ -81,21 +78,27 @@ static void compile(Job *job, void *data) {
 static void keep(Job *job, void *data) {
     (void)job;
     Making *making = data;
-    variant_keep_signature(making->variant, making->graph, making->precedent, making->actual_count);
-    variant_keep_needs(making->variant, making->program);
+    const Compilation *compiled = &making->compilation;
+    variant_keep_signature(making->variant, compiled->graph, making->precedent,
+                           &making->lowered.handover);
+    variant_keep_replacements(making->variant, compiled->graph, compiled->schedule);
+    variant_keep_needs(making->variant, compiled->program);
+}
+
+static void compile_and_keep(Job *job, void *data) {
+    Making *making = data;
+    compile(job, making);
+    Failure failure = job_run(making->variant->job, keep, making);
+    if (failure != FAILURE_NONE)
+        job_fail(job, failure, "%s", job_message(making->variant->job));
 }
 
 // The graphs and the loops live in a job of their own, which ends here.
 static fusec_status make_compiled(Making *making) {
-    Job *job = job_create();
-    fusec_status status = error_run(job, compile, making);
-    if (status == FUSEC_OK)
-        status = error_run(making->variant->job, keep, making);
-    job_destroy(job);
-    return status;
+    return making->variant->job ? error_run_once(compile_and_keep, making) : error_no_memory();
 }
 
-fusec_status compiler_make_variant(Compiler *compiler, const Actual *actuals,
+fusec_status compiler_make_variant(Compiler *compiler, Actuals actuals,
                                    const Precedents *precedents, Variant *variant) {
     *variant = (Variant){.job = job_create()};
     Making making = {
@@ -103,7 +106,6 @@ fusec_status compiler_make_variant(Compiler *compiler, const Actual *actuals,
         .actuals = actuals,
         .precedents = precedents,
         .variant = variant,
-        .actual_count = compiler->origin.info->parameter_count,
     };
     fusec_status status = compiler->settings.interpret
                               ? error_run(variant->job, make_interpreted, &making)

@@ -13,7 +13,7 @@ typedef struct {
     _Atomic int64_t compilations, disk_hits;
 } Compiler;
 
-fusec_status compiler_make_variant(Compiler *compiler, const Actual *actuals,
+fusec_status compiler_make_variant(Compiler *compiler, Actuals actuals,
                                    const Precedents *precedents, Variant *variant);
 void compiler_discard_variant(Compiler *compiler, Variant *variant);
 

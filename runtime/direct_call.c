@@ -68,7 +68,7 @@ static fusec_status call_variant(const fusec_function *function, const Variant *
     for (int i = 0; i < parameter_count; i++)
         buffers[i] = operands[i].position == NO_POSITION
                          ? operands[i].address
-                         : actuals[variant->parameters.items[i]].address;
+                         : actuals[variant->parameters.items[i].actual].address;
     for (int i = 0; i < result_count; i++) {
         TRY(check_result(&variant->results.items[i], shapes[i], &results[i]));
         buffers[parameter_count + i] = tensor_address(&results[i]);
@@ -80,10 +80,11 @@ fusec_status fusec_call(fusec_function *function, const fusec_argument *argument
                         int argument_count, const DLTensor *results, int result_count) {
     if (!function || (!results && result_count != 0))
         return error_null(__func__);
-    Actual actuals[function->info->parameter_count + 1];
+    int count = function_actual_count(function, argument_count);
+    Actual actuals[count + 1];
     TRY(function_read_arguments(function, arguments, argument_count, actuals));
     const Variant *variant = NULL;
-    TRY(family_acquire(function->family, actuals, &variant));
+    TRY(family_acquire(function->family, (Actuals){actuals, count}, &variant));
     fusec_status status = call_variant(function, variant, actuals, results, result_count);
     family_release(function->family, variant);
     return status;

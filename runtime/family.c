@@ -47,23 +47,57 @@ static void destroy(Family *family) {
     memory_free(family);
 }
 
-fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
-                           Family **family) {
+static Family *allocate(void) {
     Family *made = memory_alloc(sizeof(Family));
     if (!made)
-        return error_no_memory();
+        return NULL;
     made->job = job_create();
     made->making = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     // By default a steady stream of warm calls would keep a new variant out for ever.
     made->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    fusec_status status = origin_find(module, name, &made->compiler.origin);
-    if (status == FUSEC_OK)
-        status = error_run(made->job, settle, &(Founding){made, options});
+    return made;
+}
+
+static fusec_status keep_or_destroy(Family *made, fusec_status status, Family **family) {
     if (status == FUSEC_OK)
         *family = made;
     else
         destroy(made);
     return status;
+}
+
+fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
+                           Family **family) {
+    Family *made = allocate();
+    if (!made)
+        return error_no_memory();
+    fusec_status status = origin_find(module, name, &made->compiler.origin);
+    if (status == FUSEC_OK)
+        status = error_run(made->job, settle, &(Founding){made, options});
+    return keep_or_destroy(made, status, family);
+}
+
+typedef struct {
+    Compiler *heir;
+    const Compiler *parent;
+    const Derivation *round;
+} Inheritance;
+
+static void inherit(Job *job, void *data) {
+    const Inheritance *inheritance = data;
+    Compiler *heir = inheritance->heir;
+    heir->origin = origin_derive(job, &inheritance->parent->origin, inheritance->round);
+    heir->settings = inheritance->parent->settings;
+    if (heir->settings.cache_dir)
+        heir->settings.cache_dir = job_format(job, "%s", heir->settings.cache_dir);
+}
+
+fusec_status family_derive(const Family *parent, const Derivation *round, Family **family) {
+    Family *made = allocate();
+    if (!made)
+        return error_no_memory();
+    Inheritance inheritance = {&made->compiler, &parent->compiler, round};
+    return keep_or_destroy(made, error_run(made->job, inherit, &inheritance), family);
 }
 
 MemberId family_join(Family *family) {
@@ -94,7 +128,7 @@ void family_leave(Family *family, MemberId member) {
 
 // Variants.
 
-static KeptVariant *find(Family *family, const Actual *actuals) {
+static KeptVariant *find(Family *family, Actuals actuals) {
     KeptVariant *found = NULL;
     pthread_rwlock_rdlock(&family->lock);
     for (int i = 0; i < family->variant_count && !found; i++) {
@@ -133,7 +167,7 @@ static void insert(Family *family, KeptVariant *kept) {
 }
 
 // Only the holder of `making` changes the list, so it may read it without the lock.
-static fusec_status make(Family *family, const Actual *actuals, KeptVariant **made) {
+static fusec_status make(Family *family, Actuals actuals, KeptVariant **made) {
     const Precedent *items[MAX_VARIANTS];
     Precedents precedents = {.items = items};
     for (int i = 0; i < family->variant_count; i++) {
@@ -156,7 +190,7 @@ static fusec_status make(Family *family, const Actual *actuals, KeptVariant **ma
     return FUSEC_OK;
 }
 
-fusec_status family_acquire(Family *family, const Actual *actuals, const Variant **variant) {
+fusec_status family_acquire(Family *family, Actuals actuals, const Variant **variant) {
     fusec_status status = FUSEC_OK;
     KeptVariant *kept = find(family, actuals);
     if (!kept) {

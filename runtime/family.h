@@ -33,11 +33,13 @@ typedef struct {
 // A family with no members yet. It is freed when the last one leaves.
 fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
                            Family **family);
+// The same for a derivative of the function of another, with its settings.
+fusec_status family_derive(const Family *parent, const Derivation *round, Family **family);
 MemberId family_join(Family *family);
 void family_leave(Family *family, MemberId member);
 
 // Finds or makes a variant for the call. It stays usable until it is released.
-fusec_status family_acquire(Family *family, const Actual *actuals, const Variant **variant);
+fusec_status family_acquire(Family *family, Actuals actuals, const Variant **variant);
 void family_release(Family *family, const Variant *variant);
 
 // Frame.prepared for this member and variant, which lasts while both do. The first request calls

@@ -3,6 +3,7 @@
 #include "runtime/error.h"
 #include "support/memory.h"
 
+#include <stdio.h>
 #include <string.h>
 
 // Matching arguments to parameters.
@@ -25,7 +26,8 @@ static fusec_status find_parameter(const fusec_function *function, const char *n
     const FunctionInfo *info = function->info;
     int count = function->unbound.count;
     if (!name && position >= count)
-        return error_argument("too many arguments: '%s' takes %d", info->name, count);
+        return error_argument("too many arguments: '%s' takes %d", info->name,
+                              function_most_arguments(function));
     if (!name) {
         *index = function->unbound.items[position];
         return FUSEC_OK;
@@ -38,12 +40,30 @@ static fusec_status find_parameter(const fusec_function *function, const char *n
     return error_run_once(refuse_name, &(Unknown){info, name});
 }
 
+// It has no parameter to be named after, and making a name is too slow for a call that succeeds.
+static fusec_status read_appended(const fusec_argument *given, int position, Actual *actual) {
+    char name[16] = "";
+    ParameterInfo parameter = {.name = name};
+    *actual = (Actual){.position = position};
+    if (!given->name && actual_read(given, &parameter, actual) == FUSEC_OK)
+        return FUSEC_OK;
+    if (given->name)
+        return error_argument("argument %d follows those of the parameters, so it cannot be named",
+                              position);
+    (void)snprintf(name, sizeof name, "%d", position);
+    return actual_read(given, &parameter, actual);
+}
+
 fusec_status function_read_arguments(const fusec_function *function,
                                      const fusec_argument *arguments, int count, Actual *actuals) {
     if (count < 0 || (count > 0 && !arguments))
         return error_argument("the list of arguments is NULL, or its count is negative");
     memcpy(actuals, function->actuals, (size_t)function->info->parameter_count * sizeof(Actual));
-    for (int position = 0; position < count; position++) {
+    int appended = function_actual_count(function, count) - function->info->parameter_count;
+    for (int position = count - appended; position < count; position++)
+        TRY(read_appended(&arguments[position], position,
+                          &actuals[function_actual_at(function, position)]));
+    for (int position = 0; position < count - appended; position++) {
         int index = 0;
         TRY(find_parameter(function, arguments[position].name, position, &index));
         if (arguments[position].kind == FUSEC_ARG_OMITTED)
@@ -80,7 +100,7 @@ static void keep_actuals(Job *job, void *data) {
     }
 }
 
-static fusec_status add_member(Family *family, const Actual *actuals, fusec_function **function) {
+fusec_status function_join(Family *family, const Actual *actuals, fusec_function **function) {
     MemberId member = family_join(family);
     fusec_function *made = memory_alloc(sizeof(fusec_function));
     if (!made) {
@@ -107,7 +127,7 @@ fusec_status fusec_function_create(fusec_module *module, const char *name,
     *function = NULL;
     Family *family = NULL;
     TRY(family_create(module, name, options, &family));
-    return add_member(family, NULL, function);
+    return function_join(family, NULL, function);
 }
 
 fusec_status fusec_function_bind(fusec_function *function, const fusec_argument *arguments,
@@ -115,9 +135,12 @@ fusec_status fusec_function_bind(fusec_function *function, const fusec_argument 
     if (!function || !bound)
         return error_null(__func__);
     *bound = NULL;
+    if (function_actual_count(function, argument_count) > function->info->parameter_count)
+        return error_argument("only the arguments of parameters can be bound, and '%s' has %d",
+                              function->info->name, function->unbound.count);
     Actual actuals[function->info->parameter_count + 1];
     TRY(function_read_arguments(function, arguments, argument_count, actuals));
-    return add_member(function->family, actuals, bound);
+    return function_join(function->family, actuals, bound);
 }
 
 void fusec_function_free(fusec_function *function) {

@@ -46,7 +46,7 @@ static Target choose_target(Job *job, const InspectTarget *named, int threads) {
 
 typedef struct {
     const Compiler *compiler;
-    const Actual *actuals;
+    Actuals actuals;
     const InspectTarget *target;
     Stage stage;
     Explanation *explanation;
@@ -54,9 +54,9 @@ typedef struct {
 
 static Graph *specialized_graph(Job *job, const FirstCall *call) {
     const Compiler *compiler = call->compiler;
-    Graph *graph = lower_for_call(job, &compiler->origin, call->actuals);
-    specialize(graph, call->actuals, &(Precedents){0}, compiler->settings.dynamic_sizes);
-    return graph;
+    Lowered lowered = lower_for_call(job, &compiler->origin, call->actuals);
+    specialize(&lowered, call->actuals, &(Precedents){0}, compiler->settings.dynamic_sizes);
+    return lowered.graph;
 }
 
 static void print_code(Text *text, const LoopProgram *program, const Target *target,
@@ -85,9 +85,10 @@ static void print_stage(Text *text, const void *data) {
 fusec_status inspect_emit(fusec_function *function, const fusec_argument *arguments, int count,
                           const InspectTarget *target, Stage stage, char **text) {
     *text = NULL;
-    Actual actuals[function->info->parameter_count + 1];
+    int actual_count = function_actual_count(function, count);
+    Actual actuals[actual_count + 1];
     TRY(function_read_arguments(function, arguments, count, actuals));
-    FirstCall call = {&function->family->compiler, actuals, target, .stage = stage};
+    FirstCall call = {&function->family->compiler, {actuals, actual_count}, target, .stage = stage};
     return capture(print_stage, &call, text);
 }
 
@@ -97,13 +98,13 @@ static void explain(Job *job, void *data) {
     Graph *graph = specialized_graph(job, call);
     int64_t *inputs = NEW_ARRAY(job, int64_t, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++)
-        inputs[i] = actual_input(call->actuals, &graph->inputs.items[i]);
+        inputs[i] = actual_input(call->actuals.items, &graph->inputs.items[i]);
     double flops = graph_count_flops(graph, inputs);
 
     Compilation compiled = pipeline_compile(graph, &target);
     Variant variant = {.job = job};
     variant_keep_signature(&variant, compiled.graph, (Precedent){.actuals = call->actuals},
-                           call->compiler->origin.info->parameter_count);
+                           &(Handover){0});
     variant_keep_needs(&variant, compiled.program);
     Needs needs;
     if (variant_needs(&variant, inputs, target.threads, &needs) != FUSEC_OK)
@@ -124,14 +125,46 @@ static void explain(Job *job, void *data) {
 fusec_status inspect_explain(fusec_function *function, const fusec_argument *arguments, int count,
                              const InspectTarget *target, Explanation *explanation) {
     *explanation = (Explanation){0};
-    Actual actuals[function->info->parameter_count + 1];
+    int actual_count = function_actual_count(function, count);
+    Actual actuals[actual_count + 1];
     TRY(function_read_arguments(function, arguments, count, actuals));
-    FirstCall call = {&function->family->compiler, actuals, target, .explanation = explanation};
+    FirstCall call = {
+        &function->family->compiler, {actuals, actual_count}, target, .explanation = explanation};
     Job *job = job_create();
     fusec_status status = error_run(job, explain, &call);
     if (status != FUSEC_OK)
         job_destroy(job);
     return status;
+}
+
+// The types of results.
+
+static ResultType result_type(const Variant *variant, const int64_t *inputs, int index) {
+    const Result *result = &variant->results.items[index];
+    ResultType type = {.name = result->name, .dtype = result->dtype, .rank = result->shape.rank};
+    type.dims = NEW_ARRAY(variant->job, int64_t, type.rank);
+    if (variant_result_shape(variant, inputs, index, type.dims, &type.bytes) != FUSEC_OK)
+        job_fail(variant->job, FAILURE_ARGUMENT, "%s", fusec_error_message());
+    return type;
+}
+
+ResultTypes inspect_result_types(Job *job, const fusec_function *function,
+                                 const fusec_argument *arguments, int count) {
+    int actual_count = function_actual_count(function, count);
+    Actual *items = NEW_ARRAY(job, Actual, actual_count + 1);
+    if (function_read_arguments(function, arguments, count, items) != FUSEC_OK)
+        job_fail(job, FAILURE_ARGUMENT, "%s", fusec_error_message());
+    Precedent call = {.actuals = {items, actual_count}};
+    Lowered lowered = lower_for_call(job, &function->family->compiler.origin, call.actuals);
+    Variant variant = {.job = job};
+    variant_keep_signature(&variant, lowered.graph, call, &lowered.handover);
+
+    int64_t *inputs = NEW_ARRAY(job, int64_t, variant.inputs.count);
+    variant_read_inputs(&variant, items, inputs);
+    ResultType *types = NEW_ARRAY(job, ResultType, variant.results.count);
+    for (int i = 0; i < variant.results.count; i++)
+        types[i] = result_type(&variant, inputs, i);
+    return (ResultTypes){types, variant.results.count, lowered.handover.saved_count};
 }
 
 // opt.

@@ -43,6 +43,24 @@ typedef struct {
 fusec_status inspect_explain(fusec_function *function, const fusec_argument *arguments, int count,
                              const InspectTarget *target, Explanation *explanation);
 
+typedef struct {
+    const char *name;
+    DType dtype;
+    int rank;
+    int64_t *dims;
+    int64_t bytes;
+} ResultType;
+
+typedef struct {
+    const ResultType *items;
+    int count;
+    int saved_count; // of those
+} ResultTypes;
+
+// What a plan would say of its results, without compiling. It fails the job, in which they live.
+ResultTypes inspect_result_types(Job *job, const fusec_function *function,
+                                 const fusec_argument *arguments, int count);
+
 // Runs the named passes on textual IR, planning for `threads` threads, or for the default with 0.
 fusec_status inspect_opt(const char *file, const char *source, const char *const *passes, int count,
                          const InspectTarget *target, int threads, char **text);

@@ -94,8 +94,25 @@ void origin_release(Origin *origin) {
     *origin = (Origin){0};
 }
 
-Graph *origin_lower(Job *job, const Origin *origin, const Argument *arguments) {
+Origin origin_derive(Job *job, const Origin *origin, const Derivation *round) {
+    Derivation *rounds = NEW_ARRAY(job, Derivation, origin->round_count + 1);
+    for (int i = 0; i < origin->round_count; i++)
+        rounds[i] = origin->rounds[i];
+    rounds[origin->round_count] = *round;
+    atomic_fetch_add(&origin->module->references, 1);
+    return (Origin){origin->module, origin->info, rounds, origin->round_count + 1};
+}
+
+Lowered origin_lower(Job *job, const Origin *origin, Actuals actuals) {
     const FunctionInfo *info = origin->info;
-    return frontend_lower(job, origin->module->program, info->name, arguments,
-                          info->parameter_count);
+    Argument *arguments = NEW_ARRAY(job, Argument, info->parameter_count);
+    for (int i = 0; i < info->parameter_count; i++) {
+        arguments[i] = actuals.items[i].argument;
+        arguments[i].bound = false;
+    }
+    Graph *graph =
+        frontend_lower(job, origin->module->program, info->name, arguments, info->parameter_count);
+    Lowered lowered = {graph, .written = *graph->body, .written_input_count = graph->inputs.count};
+    lowered.handover = derive_graph(graph, info, origin->rounds, origin->round_count, actuals);
+    return lowered;
 }

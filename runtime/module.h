@@ -2,7 +2,7 @@
 #ifndef FUSEC_RUNTIME_MODULE_H
 #define FUSEC_RUNTIME_MODULE_H
 
-#include "frontend/frontend.h"
+#include "runtime/derivation.h"
 
 #include <fusec/fusec.h>
 #include <stdatomic.h>
@@ -20,13 +20,27 @@ fusec_status module_adopt(Job *job, const Module *program, fusec_module **module
 typedef struct {
     fusec_module *module; // a reference
     const FunctionInfo *info;
+    const Derivation *rounds; // what turns the definition into the function, in order
+    int round_count;
 } Origin;
 
 // As for fusec_function_create.
 fusec_status origin_find(fusec_module *module, const char *name, Origin *origin);
 void origin_release(Origin *origin);
 
-// With an argument for each parameter.
-Graph *origin_lower(Job *job, const Origin *origin, const Argument *arguments);
+// The origin with one more round. The list of rounds lives in the job.
+Origin origin_derive(Job *job, const Origin *origin, const Derivation *round);
+
+// A function's graph for one kind of call, with every size still a symbol.
+typedef struct {
+    Graph *graph;
+    Handover handover;
+    // The graph as it was before any differentiating, which keeps its inputs and adds to them.
+    Region written;
+    int written_input_count;
+} Lowered;
+
+// The graph depends only on what the frontend sees of the actuals, and not on which are bound.
+Lowered origin_lower(Job *job, const Origin *origin, Actuals actuals);
 
 #endif

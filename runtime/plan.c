@@ -72,10 +72,11 @@ fusec_status fusec_plan_create(fusec_function *function, const fusec_argument *a
     if (!function || !plan)
         return error_null(__func__);
     *plan = NULL;
-    Actual actuals[function->info->parameter_count + 1];
+    int count = function_actual_count(function, argument_count);
+    Actual actuals[count + 1];
     TRY(function_read_arguments(function, arguments, argument_count, actuals));
     const Variant *variant = NULL;
-    TRY(family_acquire(function->family, actuals, &variant));
+    TRY(family_acquire(function->family, (Actuals){actuals, count}, &variant));
     return make_plan(function, variant, actuals, plan);
 }
 
@@ -107,6 +108,20 @@ size_t fusec_plan_result_bytes(const fusec_plan *plan, int index) {
     if (!has_result(plan, index))
         return 0;
     return (size_t)plan->call.operands[plan->call.variant->parameters.count + index].extent.high;
+}
+
+int fusec_plan_saved_count(const fusec_plan *plan) {
+    return plan ? plan->call.variant->handover.saved_count : 0;
+}
+
+int fusec_plan_backward_reads(const fusec_plan *plan, int position) {
+    if (!plan || position < 0)
+        return 0;
+    const Handover *handover = &plan->call.variant->handover;
+    if (position >= handover->backward_reads.count)
+        return 0;
+    int index = function_actual_at(plan->function, position);
+    return index < handover->backward_reads.count && handover->backward_reads.items[index];
 }
 
 // With room to align it.

@@ -11,19 +11,19 @@ static const char *environment(const char *name) {
     return value && *value ? value : NULL;
 }
 
-// A caller may have been built with a later header, and is served if it uses nothing new.
-static fusec_options read_options(Job *job, const fusec_options *given) {
+void options_read(Job *job, const char *type, const void *given, void *options, size_t size) {
     if (!given)
-        return (fusec_options){0};
-    if (given->size < sizeof *given)
-        job_fail(job, FAILURE_ARGUMENT, "fusec_options.size is %zu: set it to sizeof the struct",
-                 given->size);
-    for (size_t i = sizeof *given; i < given->size; i++) {
+        return;
+    size_t given_size = *(const size_t *)given;
+    if (given_size < size)
+        job_fail(job, FAILURE_ARGUMENT, "%s.size is %zu: set it to sizeof the struct", type,
+                 given_size);
+    for (size_t i = size; i < given_size; i++) {
         if (((const char *)given)[i])
             job_fail(job, FAILURE_ARGUMENT, "an option is set that fusec %s does not know",
                      fusec_version());
     }
-    return *given;
+    memcpy(options, given, size);
 }
 
 static bool is_interpreted(Job *job, fusec_device device) {
@@ -68,7 +68,8 @@ static const char *choose_cache_dir(Job *job, const char *asked) {
 }
 
 Settings settings_from_options(Job *job, const fusec_options *options) {
-    fusec_options asked = read_options(job, options);
+    fusec_options asked = {0};
+    options_read(job, "fusec_options", options, &asked, sizeof asked);
     const char *dynamic = environment("FUSEC_DYNAMIC_SIZES");
     return (Settings){
         .interpret = is_interpreted(job, asked.device),

@@ -16,4 +16,8 @@ typedef struct {
 // The options may be NULL.
 Settings settings_from_options(Job *job, const fusec_options *options);
 
+// Copies one of the API's option structs, of the named type, unless it is NULL. A caller may have
+// been built with a later header, and is served if it uses nothing new.
+void options_read(Job *job, const char *type, const void *given, void *options, size_t size);
+
 #endif

@@ -45,20 +45,17 @@ static void add_strides(Graph *graph, Parameter *parameter, const Actual *actual
     parameter->strides = strides;
 }
 
-Graph *lower_for_call(Job *job, const Origin *origin, const Actual *actuals) {
-    int count = origin->info->parameter_count;
-    Argument *arguments = NEW_ARRAY(job, Argument, count);
-    for (int i = 0; i < count; i++)
-        arguments[i] = actuals[i].argument;
-    Graph *graph = origin_lower(job, origin, arguments);
+Lowered lower_for_call(Job *job, const Origin *origin, Actuals actuals) {
+    Lowered lowered = origin_lower(job, origin, actuals);
+    Graph *graph = lowered.graph;
     for (int i = 0; i < graph->parameters.count; i++) {
         Parameter *parameter = &graph->parameters.items[i];
-        const Actual *actual = &actuals[parameter->argument];
+        const Actual *actual = &actuals.items[parameter->argument];
         parameter->bound = actual->argument.bound;
         if (actual->layout != LAYOUT_DENSE)
             add_strides(graph, parameter, actual);
     }
-    return graph;
+    return lowered;
 }
 
 // Roles.
@@ -101,15 +98,18 @@ static void mark_width(Policy *policy, const Shape *shape) {
         mark(policy, shape->dims[shape->rank - 1], ROLE_WIDTH);
 }
 
-static void find_roles(Policy *policy) {
+// Roles come from the function as it is written: the shape of a saved value says nothing of them.
+static void find_roles(Policy *policy, const Lowered *lowered) {
     const Graph *graph = policy->graph;
-    mark_steps(policy, graph->body);
-    FOR_EACH (parameter, graph->body->params)
+    mark_steps(policy, &lowered->written);
+    FOR_EACH (parameter, lowered->written.params)
         mark_width(policy, &parameter->shape);
-    FOR_EACH (result, graph->body->outputs)
+    FOR_EACH (result, lowered->written.outputs)
         mark_width(policy, &result->shape);
     for (int i = 0; i < graph->inputs.count; i++) {
-        if (graph->inputs.items[i].kind != INPUT_DIM)
+        if (i >= lowered->written_input_count)
+            policy->roles[i] = ROLE_FREE;
+        else if (graph->inputs.items[i].kind != INPUT_DIM)
             mark(policy, graph->inputs.items[i].symbol->size, ROLE_FREE);
     }
 }
@@ -167,7 +167,7 @@ static void settle_outer(Policy *policy, const Input *input) {
     int64_t value = input->symbol->hint;
     bool varied = false, steps_varied = false;
     FOR_EACH (precedent, *policy->precedents) {
-        varied |= actual_input(precedent->actuals, input) != value;
+        varied |= actual_input(precedent->actuals.items, input) != value;
         steps_varied |= precedent->one_step != policy->one_step;
     }
     bool worth_pinning = value == 1 ? !(varied && policy->one_step) : !varied && !steps_varied;
@@ -194,14 +194,15 @@ static void settle_sizes(Policy *policy) {
     }
 }
 
-Precedent specialize(Graph *graph, const Actual *actuals, const Precedents *precedents,
+Precedent specialize(const Lowered *lowered, Actuals actuals, const Precedents *precedents,
                      bool dynamic) {
+    Graph *graph = lowered->graph;
     Policy policy = {graph, precedents, NEW_ARRAY(graph->job, Role, graph->inputs.count), false};
-    pin_bound(graph, actuals);
+    pin_bound(graph, actuals.items);
     if (!dynamic && precedents->count < MAX_SPECIAL_VARIANTS) {
-        find_roles(&policy);
+        find_roles(&policy, lowered);
         // Bound weights are packed anyway, and blocks of any length must give the same bits.
-        policy.one_step = !has_bound_tensor(graph, actuals) && settle_steps(&policy);
+        policy.one_step = !has_bound_tensor(graph, actuals.items) && settle_steps(&policy);
         settle_sizes(&policy);
     }
     pipeline_tidy(graph);

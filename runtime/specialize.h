@@ -7,7 +7,7 @@
 
 // A call for which a variant was made.
 typedef struct {
-    const Actual *actuals;
+    Actuals actuals;
     bool one_step; // its step counts were all 1, and were pinned
 } Precedent;
 
@@ -15,10 +15,10 @@ typedef struct {
 typedef VEC(const Precedent *) Precedents;
 
 // The graph for these actuals' kinds and strides, with every size still a symbol.
-Graph *lower_for_call(Job *job, const Origin *origin, const Actual *actuals);
+Lowered lower_for_call(Job *job, const Origin *origin, Actuals actuals);
 
 // Pins what is worth pinning, and tidies the graph. With `dynamic` that is only what is bound.
-Precedent specialize(Graph *graph, const Actual *actuals, const Precedents *precedents,
+Precedent specialize(const Lowered *lowered, Actuals actuals, const Precedents *precedents,
                      bool dynamic);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runtime/variant.h"
 
+#include "ir/rewrite.h"
 #include "runtime/error.h"
 
 // A pinned input becomes its value, which makes most guards constants.
@@ -37,40 +38,66 @@ static void keep_guard(Variant *variant, const Guard *guard) {
 
 static void keep_result(Variant *variant, const char *name, const Node *value) {
     JOB_ASSERT(variant->job, value->shape.rank <= LANGUAGE_MAX_RANK);
-    Result result = {keep_string(variant, name), value->dtype, value->shape};
+    Result result = {keep_string(variant, name), value->dtype, value->shape, NULL};
     for (int d = 0; d < result.shape.rank; d++)
         result.shape.dims[d] = keep_size(variant, result.shape.dims[d]);
     VEC_PUSH(variant->job, variant->results, result);
 }
 
 // A number is passed as the address of its Scalar, so it must keep the type that it has there.
-static void keep_parameter(Variant *variant, const Parameter *parameter, const Node *node) {
-    const Actual *actual = &variant->precedent.actuals[parameter->argument];
+static void keep_parameter(Variant *variant, const Parameter *parameter, const Node *node,
+                           bool is_read) {
+    const Actual *actual = &variant->precedent.actuals.items[parameter->argument];
     JOB_ASSERT(variant->job, node->dtype == actual->argument.dtype);
-    VEC_PUSH(variant->job, variant->parameters, parameter->argument);
+    VEC_PUSH(variant->job, variant->parameters,
+             (KeptParameter){keep_string(variant, parameter->name), parameter->argument, is_read});
+}
+
+static void keep_handover(Variant *variant, const Handover *handover) {
+    variant->handover.saved_count = handover->saved_count;
+    for (int i = 0; i < handover->backward_reads.count; i++)
+        VEC_PUSH(variant->job, variant->handover.backward_reads, handover->backward_reads.items[i]);
 }
 
 void variant_keep_signature(Variant *variant, const Graph *graph, Precedent precedent,
-                            int actual_count) {
+                            const Handover *handover) {
     if (graph->body->outputs.count > MAX_RESULTS)
         job_fail(variant->job, FAILURE_PROGRAM, "'%s' has %d results, but the most is %d",
                  graph->name, graph->body->outputs.count, MAX_RESULTS);
     variant->precedent = precedent;
-    variant->precedent.actuals = actuals_copy(variant->job, precedent.actuals, actual_count);
-    variant->actual_count = actual_count;
+    variant->precedent.actuals.items =
+        actuals_copy(variant->job, precedent.actuals.items, precedent.actuals.count);
+    keep_handover(variant, handover);
     variant->sizes = size_pool_create(variant->job);
     for (int i = 0; i < graph->inputs.count; i++)
         keep_input(variant, graph->inputs.items[i]);
     for (int i = 0; i < graph->guards.count; i++)
         keep_guard(variant, &graph->guards.items[i]);
+    const int *uses = graph_count_uses(graph);
     FOR_EACH (node, graph->body->params)
-        keep_parameter(variant, &graph->parameters.items[node_index], node);
+        keep_parameter(variant, &graph->parameters.items[node_index], node, uses[node->id] > 0);
     FOR_EACH (value, graph->body->outputs)
         keep_result(variant, graph->result_names.items[value_index], value);
 
     // The guards hold for the hints, so only arithmetic on huge values can make them fail here.
     if (!variant_accepts(variant, precedent.actuals))
         job_fail(variant->job, FAILURE_ARGUMENT, "a size in this call overflows 64 bits");
+}
+
+static bool has_place_of(const Graph *graph, const Node *result, int index) {
+    const Parameter *parameter = &graph->parameters.items[index];
+    const Node *param = graph->body->params.items[index];
+    return !parameter->bound && !parameter->strides && param->dtype == result->dtype &&
+           shape_equal(&param->shape, &result->shape);
+}
+
+void variant_keep_replacements(Variant *variant, const Graph *graph, const Schedule *schedule) {
+    FOR_EACH (value, graph->body->outputs) {
+        bool *can_replace = NEW_ARRAY(variant->job, bool, graph->parameters.count);
+        for (int i = 0; i < graph->parameters.count; i++)
+            can_replace[i] = has_place_of(graph, value, i) && !schedule;
+        variant->results.items[value_index].can_replace = can_replace;
+    }
 }
 
 void variant_keep_needs(Variant *variant, const LoopProgram *program) {
@@ -82,21 +109,23 @@ void variant_keep_needs(Variant *variant, const LoopProgram *program) {
         VEC_PUSH(variant->job, variant->fault_texts, keep_string(variant, text));
 }
 
-bool variant_is_like(const Variant *variant, const Actual *actuals) {
-    for (int i = 0; i < variant->actual_count; i++) {
-        if (!actual_is_like(&variant->precedent.actuals[i], &actuals[i]))
+bool variant_is_like(const Variant *variant, Actuals actuals) {
+    if (actuals.count != variant->precedent.actuals.count)
+        return false;
+    for (int i = 0; i < actuals.count; i++) {
+        if (!actual_is_like(&variant->precedent.actuals.items[i], &actuals.items[i]))
             return false;
     }
     return true;
 }
 
-bool variant_accepts(const Variant *variant, const Actual *actuals) {
+bool variant_accepts(const Variant *variant, Actuals actuals) {
     if (!variant_is_like(variant, actuals))
         return false;
     int64_t inputs[variant->inputs.count + 1];
     for (int i = 0; i < variant->inputs.count; i++) {
         const InputRange *range = &variant->inputs.items[i];
-        inputs[i] = actual_input(actuals, &range->input);
+        inputs[i] = actual_input(actuals.items, &range->input);
         if (inputs[i] < range->least || inputs[i] > range->most)
             return false;
     }

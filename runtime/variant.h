@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/backend.h"
 #include "ir/interpret.h"
+#include "passes/pipeline.h"
 #include "runtime/specialize.h"
 
 // An input, and the values that it may have.
@@ -13,21 +14,29 @@ typedef struct {
     int64_t least, most;
 } InputRange;
 
+// One of Frame.buffers, up to the results.
+typedef struct {
+    const char *name;
+    int actual;
+    bool is_read;
+} KeptParameter;
+
 typedef struct {
     const char *name;
     DType dtype;
     Shape shape;
+    const bool *can_replace; // by parameter: whether this may be the very same memory
 } Result;
 
 typedef struct {
     Job *job; // holds all that follows
     Precedent precedent;
-    int actual_count;
+    Handover handover;
 
     SizePool *sizes;
     VEC(InputRange) inputs; // by slot
     VEC(Guard) guards;      // those that the ranges do not imply
-    VEC(int) parameters;    // the actual behind each of Frame.buffers, up to the results
+    VEC(KeptParameter) parameters;
     VEC(Result) results;
 
     // It has either an interpreter, or all the rest.
@@ -37,16 +46,18 @@ typedef struct {
     VEC(const char *) fault_texts;
 } Variant;
 
-// Each copies into the variant's job, which must be running.
+// Each copies into the variant's job. That and the graph's job must both be running.
 void variant_keep_signature(Variant *variant, const Graph *graph, Precedent precedent,
-                            int actual_count);
+                            const Handover *handover);
+// The schedule is NULL for the interpreter.
+void variant_keep_replacements(Variant *variant, const Graph *graph, const Schedule *schedule);
 void variant_keep_needs(Variant *variant, const LoopProgram *program);
 
 // Whether each actual is like that of the variant's own first call.
-bool variant_is_like(const Variant *variant, const Actual *actuals);
+bool variant_is_like(const Variant *variant, Actuals actuals);
 
 // Whether the variant is right for this call.
-bool variant_accepts(const Variant *variant, const Actual *actuals);
+bool variant_accepts(const Variant *variant, Actuals actuals);
 
 void variant_read_inputs(const Variant *variant, const Actual *actuals, int64_t *inputs);
 

@@ -1,0 +1,27 @@
+// Functions that are derived from another by differentiating it.
+#ifndef FUSEC_RUNTIME_DERIVATION_H
+#define FUSEC_RUNTIME_DERIVATION_H
+
+#include "passes/gradient.h"
+#include "runtime/actual.h"
+
+// One round of differentiation. It may append arguments to those of the rounds before it.
+typedef struct Derivation {
+    GradientPart part;
+    bool checkpoint;
+    bool wanted[MAX_PARAMETERS]; // by actual
+    bool by_choice;              // else an actual that is not a float tensor is passed over
+} Derivation;
+
+// What a forward function leaves to its backward one. It is zeroed for any other function.
+typedef struct {
+    int saved_count;
+    VEC(bool) backward_reads; // by the backward function's actuals
+} Handover;
+
+// Takes the frontend's graph through each round. Fails the job if the actuals that follow the
+// definition's parameters do not fit.
+Handover derive_graph(Graph *graph, const FunctionInfo *info, const Derivation *rounds, int count,
+                      Actuals actuals);
+
+#endif
