@@ -95,7 +95,8 @@ void variant_keep_replacements(Variant *variant, const Graph *graph, const Sched
     FOR_EACH (value, graph->body->outputs) {
         bool *can_replace = NEW_ARRAY(variant->job, bool, graph->parameters.count);
         for (int i = 0; i < graph->parameters.count; i++)
-            can_replace[i] = has_place_of(graph, value, i) && !schedule;
+            can_replace[i] = has_place_of(graph, value, i) &&
+                             (!schedule || schedule_result_can_replace(schedule, value_index, i));
         variant->results.items[value_index].can_replace = can_replace;
     }
 }
