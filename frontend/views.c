@@ -12,8 +12,7 @@ static const Value *rearranged(Lowering *lw, const Value *const *arguments, Node
 
 static bool is_minus_one(Lowering *lw, const Size *size) {
     int64_t hint = 0;
-    return size_hint(size, &hint) && hint == -1 &&
-           graph_require_equal(lw->graph, size, constant_size(lw, -1));
+    return size_hint(size, &hint) && graph_require_equal(lw->graph, size, constant_size(lw, -1));
 }
 
 const Value *builtin_reshape(Lowering *lw, const Value *const *arguments) {

@@ -50,18 +50,28 @@ static bool always(GuardKind kind, const Size *size, bool outcome) {
            (negative || size_at_most(size_plus(zero, 1), size));
 }
 
+static void add_guard(Graph *graph, GuardKind kind, const Size *size) {
+    for (int i = 0; i < graph->guards.count; i++)
+        if (graph->guards.items[i].kind == kind && graph->guards.items[i].size == size)
+            return;
+    VEC_PUSH(graph->job, graph->guards, (Guard){kind, size, graph->location});
+}
+
 static bool require(Graph *graph, GuardKind kind, const Size *a, const Size *b) {
     const Size *size = size_sub(size_resolve(a), size_resolve(b));
     if (always(kind, size, true))
         return true;
-    int64_t hint = 0;
-    if (always(kind, size, false) || (size_hint(size, &hint) && !satisfies(kind, hint)))
+    if (always(kind, size, false))
         return false;
-    for (int i = 0; i < graph->guards.count; i++)
-        if (graph->guards.items[i].kind == kind && graph->guards.items[i].size == size)
-            return true;
-    VEC_PUSH(graph->job, graph->guards, (Guard){kind, size, graph->location});
-    return true;
+    int64_t hint = 0;
+    bool holds = !size_hint(size, &hint) || satisfies(kind, hint);
+    if (holds)
+        add_guard(graph, kind, size);
+    else if (kind == GUARD_NONNEGATIVE)
+        add_guard(graph, kind, size_plus(size_times(size, -1), -1));
+    else
+        add_guard(graph, kind == GUARD_ZERO ? GUARD_NONZERO : GUARD_ZERO, size);
+    return holds;
 }
 
 bool graph_require_equal(Graph *graph, const Size *a, const Size *b) {

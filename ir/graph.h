@@ -141,8 +141,10 @@ Atom *graph_add_input(Graph *graph, const char *name, int64_t least, InputKind k
 Node *graph_add_parameter(Graph *graph, Parameter parameter, DType dtype, Shape shape);
 void graph_add_result(Graph *graph, const char *name, Node *value);
 
-// Each returns false, and changes nothing, if the fact is false by proof or for the hints. Else it
-// holds from here on: it is proved, or has become a guard.
+// Each returns false if the fact is false by proof or for the hints. Either answer holds from here
+// on: it is proved, or has become a guard. So the guards partition the calls, and any call that
+// passes them would have made this very graph, which is what lets separately compiled forward and
+// backward functions agree.
 bool graph_require_equal(Graph *graph, const Size *a, const Size *b);
 bool graph_require_unequal(Graph *graph, const Size *a, const Size *b);
 bool graph_require_at_most(Graph *graph, const Size *a, const Size *b);
