@@ -184,7 +184,16 @@ static const struct {
     {"_narrow", .function = builtin_narrow},
 };
 
+// The standard library detaches only what makes no difference to a gradient.
+static void note_detach(Lowering *lw, const Value *x) {
+    const Call *caller = lw->call->caller;
+    if (x->node && (!caller || caller->definition->home->outer))
+        note_override(lw, "detach stops a gradient");
+}
+
 const Value *call_builtin(Lowering *lw, const char *name, const Value *const *arguments) {
+    if (strcmp(name, "detach") == 0)
+        note_detach(lw, arguments[0]);
     for (int i = 0; i < COUNT_OF(builtins); i++)
         if (strcmp(builtins[i].name, name) == 0)
             return builtins[i].function ? builtins[i].function(lw, arguments)

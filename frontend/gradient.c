@@ -1,6 +1,8 @@
 // `grad` definitions. Each use becomes a custom_grad node, whose body is the definition.
 #include "frontend/lowering.h"
 
+#include <string.h>
+
 // A grad may call its own function, whose grad is then needed in turn. That is followed this deep,
 // which makes derivatives up to this order use the definition.
 enum { HIGHEST_ORDER = 3 };
@@ -140,6 +142,16 @@ static int order_reached(const Lowering *lw, const Definition *grad) {
     return order;
 }
 
+// Once, however often the code is inlined.
+void note_override(Lowering *lw, const char *text) {
+    Graph *graph = lw->graph;
+    for (int i = 0; i < graph->notes.count; i++)
+        if (strcmp(graph->notes.items[i].text, text) == 0)
+            return;
+    VEC_PUSH(lw->job, graph->notes,
+             (Note){"overridden", job_format(lw->job, "%s", text), graph->location});
+}
+
 const Value *attach_grad(Lowering *lw, const Value *function, const Value **arguments,
                          const Value *result) {
     Graph *graph = lw->graph;
@@ -160,6 +172,8 @@ const Value *attach_grad(Lowering *lw, const Value *function, const Value **argu
     graph_close_region(graph);
 
     Node *node = build_custom_grad(graph, value_count, operands, body);
+    if (function->grad->home->outer)
+        note_override(lw, job_format(lw->job, "'%s' has a grad of its own", function->grad->name));
     Node **results = NEW_ARRAY(lw->job, Node *, value_count);
     for (int i = 0; i < value_count; i++)
         results[i] = build_result(graph, node, i);

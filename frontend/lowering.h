@@ -101,6 +101,9 @@ void bind_signature(Lowering *lw);
 const Value *attach_grad(Lowering *lw, const Value *function, const Value **arguments,
                          const Value *result);
 
+// Notes that the user's code has made a gradient here something other than the slope.
+void note_override(Lowering *lw, const char *text);
+
 // scan.c
 
 // Returns NULL if the scan yields nothing.

@@ -1,6 +1,7 @@
 #include "runtime/inspect.h"
 
 #include "ir/graph_text.h"
+#include "ir/rewrite.h"
 #include "passes/pipeline.h"
 #include "runtime/cores.h"
 #include "runtime/disk_cache.h"
@@ -137,7 +138,7 @@ fusec_status inspect_explain(fusec_function *function, const fusec_argument *arg
     return status;
 }
 
-// The types of results.
+// What needs only the graph.
 
 static ResultType result_type(const Variant *variant, const int64_t *inputs, int index) {
     const Result *result = &variant->results.items[index];
@@ -148,23 +149,45 @@ static ResultType result_type(const Variant *variant, const int64_t *inputs, int
     return type;
 }
 
-ResultTypes inspect_result_types(Job *job, const fusec_function *function,
-                                 const fusec_argument *arguments, int count) {
+static Actuals read_actuals(Job *job, const fusec_function *function,
+                            const fusec_argument *arguments, int count) {
     int actual_count = function_actual_count(function, count);
     Actual *items = NEW_ARRAY(job, Actual, actual_count + 1);
     if (function_read_arguments(function, arguments, count, items) != FUSEC_OK)
         job_fail(job, FAILURE_ARGUMENT, "%s", fusec_error_message());
-    Precedent call = {.actuals = {items, actual_count}};
+    return (Actuals){items, actual_count};
+}
+
+ResultTypes inspect_result_types(Job *job, const fusec_function *function,
+                                 const fusec_argument *arguments, int count) {
+    Precedent call = {.actuals = read_actuals(job, function, arguments, count)};
     Lowered lowered = lower_for_call(job, &function->family->compiler.origin, call.actuals);
     Variant variant = {.job = job};
     variant_keep_signature(&variant, lowered.graph, call, &lowered.handover);
 
     int64_t *inputs = NEW_ARRAY(job, int64_t, variant.inputs.count);
-    variant_read_inputs(&variant, items, inputs);
+    variant_read_inputs(&variant, call.actuals.items, inputs);
     ResultType *types = NEW_ARRAY(job, ResultType, variant.results.count);
     for (int i = 0; i < variant.results.count; i++)
         types[i] = result_type(&variant, inputs, i);
     return (ResultTypes){types, variant.results.count, lowered.handover.saved_count};
+}
+
+static void note_rounding(Node *node, void *graph) {
+    if (node->op == OP_CAST && node->in[0]->dtype == DTYPE_F64 && node->shape.rank > 0 &&
+        dtype_is_float(node->dtype) && node->dtype != DTYPE_F64)
+        graph_note(graph, "rounded", node, "%s is too coarse for finite differences",
+                   dtype_name(node->dtype));
+}
+
+// The frontend makes notes only of where a gradient is overridden.
+const Note *inspect_why_not_slope(Job *job, const fusec_function *function,
+                                  const fusec_argument *arguments, int count) {
+    Graph *graph = lower_for_call(job, &function->family->compiler.origin,
+                                  read_actuals(job, function, arguments, count))
+                       .graph;
+    region_walk(graph->body, note_rounding, graph);
+    return graph->notes.count > 0 ? graph->notes.items : NULL;
 }
 
 // opt.
@@ -271,9 +294,10 @@ static fusec_argument public_number(const Argument *number) {
 
 fusec_argument inspect_read_argument(Job *job, const fusec_function *function, int parameter,
                                      const char *text) {
-    JOB_ASSERT(job, parameter >= 0 && parameter < function->unbound.count);
+    JOB_ASSERT(job, parameter < function->unbound.count);
     const Module *module = function->family->compiler.origin.module->program;
-    const ParameterInfo *info = &function->info->parameters[function->unbound.items[parameter]];
+    const ParameterInfo *info =
+        parameter < 0 ? NULL : &function->info->parameters[function->unbound.items[parameter]];
     Argument read = argument_from_text(job, module, info, text);
     switch (read.kind) {
     case ARGUMENT_NUMBER: return public_number(&read);

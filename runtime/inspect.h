@@ -61,6 +61,11 @@ typedef struct {
 ResultTypes inspect_result_types(Job *job, const fusec_function *function,
                                  const fusec_argument *arguments, int count);
 
+// Why the function's gradients need not be its slopes for these arguments, or NULL: a `grad`
+// definition or a `detach` in the user's code, or a float that is rounded. Likewise in the job.
+const Note *inspect_why_not_slope(Job *job, const fusec_function *function,
+                                  const fusec_argument *arguments, int count);
+
 // Runs the named passes on textual IR, planning for `threads` threads, or for the default with 0.
 fusec_status inspect_opt(const char *file, const char *source, const char *const *passes, int count,
                          const InspectTarget *target, int threads, char **text);
@@ -75,8 +80,8 @@ fusec_status inspect_show(const char *name, char **text);
 // Lines of "label: value": version, processor, back ends, threads and cache folder.
 fusec_status inspect_info(char **text);
 
-// Reads a command line's VALUE for this parameter: a number, `none`, another constant, or else a
-// string. Unlike the functions above, it fails the job, in which the argument's text lives.
+// Reads a command line's VALUE for this parameter, or for none with -1: a number, `none`, another
+// constant, or else a string. It fails the job, in which the argument's text lives.
 fusec_argument inspect_read_argument(Job *job, const fusec_function *function, int parameter,
                                      const char *text);
 

@@ -22,19 +22,40 @@ typedef struct {
     Arguments arguments;
 } Binder;
 
-void open_function(Cli *cli) {
-    const char *file = cli->line.operand, *name = flag_value(cli, FLAG_FN);
-    int device = flag_choice(cli, FLAG_DEVICE);
+fusec_function *open_function_on(Cli *cli, fusec_device device) {
     fusec_options options = {
         .size = sizeof options,
-        .device = device < 0 ? FUSEC_DEVICE_CPU : (fusec_device)device,
+        .device = device,
         .threads = flag_count(cli, FLAG_THREADS),
     };
+    const char *file = cli->line.operand, *name = flag_value(cli, FLAG_FN);
     if (!file && !name)
         cli_misuse(cli, "name a .fuse file, or a standard function with --fn");
-    if (file)
+    if (file && !cli->module)
         cli_check(cli, fusec_module_load(file, &cli->module));
-    cli_check(cli, fusec_function_create(cli->module, name, &options, &cli->function));
+    fusec_function **function = cli_new_function(cli);
+    cli_check(cli, fusec_function_create(cli->module, name, &options, function));
+    return *function;
+}
+
+void open_function(Cli *cli) {
+    int device = flag_choice(cli, FLAG_DEVICE);
+    cli->function = open_function_on(cli, device < 0 ? FUSEC_DEVICE_CPU : (fusec_device)device);
+}
+
+Words parameter_names(Cli *cli) {
+    Words names = {0};
+    for (int i = 0; i < fusec_function_parameter_count(cli->function); i++)
+        VEC_PUSH(cli->job, names, fusec_function_parameter_name(cli->function, i));
+    return names;
+}
+
+int find_parameter(Cli *cli, Words names, const char *name) {
+    int parameter = words_find(names, name);
+    if (parameter < 0)
+        job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no parameter '%s'%s",
+                 fusec_function_name(cli->function), name, words_hint(cli->job, names, name));
+    return parameter;
 }
 
 static char *name_of_key(Job *job, const char *key) {
@@ -85,34 +106,12 @@ static void match_assignment(Binder *binder, const char *assignment) {
     const char *value = assignment + length + 1;
     if (!*name || !*value)
         cli_misuse(cli, "expected NAME=VALUE, not '%s'", assignment);
-    int parameter = words_find(binder->names, name);
-    if (parameter < 0)
-        job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no parameter '%s'%s",
-                 fusec_function_name(cli->function), name,
-                 words_hint(cli->job, binder->names, name));
-    binder->sources[parameter] = (Source){.value = value};
-}
-
-static void bind_tensor(Binder *binder, int parameter, Tensor tensor) {
-    Job *job = binder->cli->job;
-    DLTensor *described = NEW(job, DLTensor);
-    *described = (DLTensor){
-        .data = tensor.data,
-        .device = {kDLCPU, 0},
-        .ndim = tensor.rank,
-        .dtype = dtype_to_dlpack(tensor.dtype),
-        .shape = job_copy(job, tensor.dims, TENSOR_MAX_RANK, sizeof(int64_t)),
-    };
-    Arguments *arguments = &binder->arguments;
-    arguments->items[parameter] = (fusec_argument){.kind = FUSEC_ARG_TENSOR, .tensor = described};
-    arguments->addresses[parameter] = tensor.data;
-    if (binder->with_data)
-        arguments->bytes += tensor_bytes(&tensor);
+    binder->sources[find_parameter(cli, binder->names, name)] = (Source){.value = value};
 }
 
 static void bind_file(Binder *binder, int parameter, const char *path, const char *key) {
-    bind_tensor(binder, parameter,
-                tensor_file_read(&binder->cli->tensors, path, key, binder->with_data));
+    set_tensor(binder->cli->job, &binder->arguments, parameter,
+               tensor_file_read(&binder->cli->tensors, path, key, binder->with_data));
 }
 
 // Reads the dimensions of a type such as `f32[100,16,64]`, from just after its bracket.
@@ -178,22 +177,31 @@ static void bind_word(Binder *binder, int parameter, const char *value) {
         binder->arguments.items[parameter] = argument;
 }
 
-static void bind_value(Binder *binder, int parameter, const char *value) {
-    Cli *cli = binder->cli;
-    Tensor tensor = {0};
+bool read_tensor_value(Cli *cli, const char *name, const char *value, bool with_data,
+                       Tensor *tensor) {
     const char *end = end_of_path(value);
     if (end) {
-        bind_file(binder, parameter, job_format(cli->job, "%.*s", (int)(end - value), value),
-                  *end ? end + 1 : NULL);
-    } else if (parse_type(cli, value, &tensor)) {
-        if (binder->with_data) {
-            tensor.data = tensor_pool_alloc(&cli->tensors, (size_t)tensor_bytes(&tensor));
-            fill_with_random_data(&tensor, binder->names.items[parameter]);
-        }
-        bind_tensor(binder, parameter, tensor);
-    } else {
-        bind_word(binder, parameter, value);
+        const char *path = job_format(cli->job, "%.*s", (int)(end - value), value);
+        *tensor = tensor_file_read(&cli->tensors, path, *end ? end + 1 : NULL, with_data);
+        return true;
     }
+    *tensor = (Tensor){0};
+    if (!parse_type(cli, value, tensor))
+        return false;
+    if (with_data) {
+        allocate_tensor(cli, tensor);
+        fill_with_random_data(tensor, name);
+    }
+    return true;
+}
+
+static void bind_value(Binder *binder, int parameter, const char *value) {
+    Tensor tensor;
+    if (read_tensor_value(binder->cli, binder->names.items[parameter], value, binder->with_data,
+                          &tensor))
+        set_tensor(binder->cli->job, &binder->arguments, parameter, tensor);
+    else
+        bind_word(binder, parameter, value);
 }
 
 Arguments read_arguments(Cli *cli, bool with_data) {
@@ -202,13 +210,13 @@ Arguments read_arguments(Cli *cli, bool with_data) {
     Binder binder = {
         .cli = cli,
         .with_data = with_data,
+        .names = parameter_names(cli),
         .sources = NEW_ARRAY(job, Source, count),
         .arguments = {.count = count,
                       .items = NEW_ARRAY(job, fusec_argument, count),
+                      .tensors = NEW_ARRAY(job, Tensor, count),
                       .addresses = NEW_ARRAY(job, const void *, count)},
     };
-    for (int i = 0; i < count; i++)
-        VEC_PUSH(job, binder.names, fusec_function_parameter_name(cli->function, i));
 
     // All sources are matched before any is read, so that one which loses is never loaded.
     FOR_EACH (path, cli->line.flags[FLAG_INPUTS])

@@ -99,25 +99,36 @@ static json_t *figures_as_json(const Cli *cli, const Figures *figures) {
     return json;
 }
 
+static double bytes_moved(const Bench *bench) {
+    int64_t bytes = 0;
+    for (int i = 0; i < bench->arguments.count; i++)
+        if (bench->arguments.items[i].kind == FUSEC_ARG_TENSOR)
+            bytes += tensor_bytes(&bench->arguments.tensors[i]);
+    for (int i = 0; i < bench->results.count; i++)
+        bytes += tensor_bytes(&bench->results.tensors[i]);
+    return (double)bytes;
+}
+
 void command_bench(Cli *cli) {
     // Compiling is all from the source text to code that can be called, but not reading the data.
     double start = now();
     open_function(cli);
     Figures figures = {.compile_seconds = now() - start};
     Arguments arguments = read_arguments(cli, true);
+    fusec_function *function = apply_gradient_flags(cli, &arguments, true);
     start = now();
-    cli_check(cli, fusec_plan_create(cli->function, arguments.items, arguments.count, &cli->plan));
+    cli_check(cli, fusec_plan_create(function, arguments.items, arguments.count, &cli->plan));
     figures.compile_seconds += now() - start;
-    figures.from_disk_cache = fusec_function_counter(cli->function, FUSEC_COUNTER_DISK_HITS) > 0;
+    figures.from_disk_cache = fusec_function_counter(function, FUSEC_COUNTER_DISK_HITS) > 0;
 
-    cli_check(cli, inspect_explain(cli->function, arguments.items, arguments.count, NULL,
-                                   &cli->explanation));
+    cli_check(cli,
+              inspect_explain(function, arguments.items, arguments.count, NULL, &cli->explanation));
     Bench bench = {cli, arguments, allocate_results(cli), NULL};
     bench.scratch = tensor_pool_alloc(&cli->tensors, fusec_plan_scratch_bytes(cli->plan));
     measure_calls(&bench, &figures);
     double nanoseconds = 1e9 * figures.median_seconds;
     figures.gflops = cli->explanation.flops / nanoseconds;
-    figures.gbytes = (double)(arguments.bytes + bench.results.bytes) / nanoseconds;
+    figures.gbytes = bytes_moved(&bench) / nanoseconds;
 
     if (flag_value(cli, FLAG_JSON))
         cli_print_json(cli, figures_as_json(cli, &figures));

@@ -10,12 +10,14 @@
 struct Cli {
     Job *job;
     CommandLine line;
-    bool misused; // the failure is the command line's
-    Text out;     // printed only if the command succeeds
+    bool misused;        // the failure is the command line's
+    Text out;            // printed only if the command runs to its end
+    const char *verdict; // why it has failed even so, or NULL
 
     TensorPool tensors;
     fusec_module *module;
-    fusec_function *function;
+    fusec_function *function;         // as the command line names it
+    VEC(fusec_function **) functions; // all that were made
     fusec_plan *plan;
     Explanation explanation;
     char *text; // from the library
@@ -27,42 +29,89 @@ _Noreturn void cli_misuse(Cli *cli, const char *format, ...) PRINTF_LIKE(2, 3);
 // Fails the job with the library's message, unless the status is FUSEC_OK.
 void cli_check(Cli *cli, fusec_status status);
 
+// A place for a function, which is freed with the rest.
+fusec_function **cli_new_function(Cli *cli);
+
 // Takes over a JSON value, which is NULL if it could not be made, and prints it.
 void cli_print_json(Cli *cli, struct json_t *json);
 
 void command_run(Cli *cli);
 void command_bench(Cli *cli);
+void command_check(Cli *cli);
 void command_emit(Cli *cli);
 void command_explain(Cli *cli);
 void command_opt(Cli *cli);
 void command_show(Cli *cli);
 void command_info(Cli *cli);
 void print_passes(Text *text);
+void print_note(Text *text, const Note *note);
 
-// The arguments of a call, by the position of their parameters.
+// The arguments of a call, by position.
 typedef struct {
     int count;
     fusec_argument *items;
-    const void **addresses; // of the tensors' data
-    int64_t bytes;          // of all of it
+    Tensor *tensors;        // zeroed for the other kinds
+    const void **addresses; // of their data
 } Arguments;
 
-// Sets cli->function to the one that the command line names.
-void open_function(Cli *cli);
-
-// Its arguments, from the command line. Without `with_data` the tensors have only their types.
-Arguments read_arguments(Cli *cli, bool with_data);
-
-// Room for the results of cli->plan.
 typedef struct {
     int count;
     const char **names;
     Tensor *tensors;
     void **addresses;
-    int64_t bytes;
 } Results;
 
+// arguments.c
+
+// Sets cli->function to the one that the command line names.
+void open_function(Cli *cli);
+// The same function again, for another device.
+fusec_function *open_function_on(Cli *cli, fusec_device device);
+
+Words parameter_names(Cli *cli);
+int find_parameter(Cli *cli, Words names, const char *name);
+
+// Its arguments, from the command line. Without `with_data` the tensors have only their types.
+Arguments read_arguments(Cli *cli, bool with_data);
+
+// Reads a VALUE if it is a tensor's file or a type. `name` seeds the random data of a type.
+bool read_tensor_value(Cli *cli, const char *name, const char *value, bool with_data,
+                       Tensor *tensor);
+
+// gradients.c
+
+bool is_float_tensor(const Arguments *arguments, int position);
+
+// From --wrt and --checkpoint. The wanted positions are always listed.
+fusec_gradient_options gradient_options(Cli *cli, const Arguments *arguments);
+fusec_function *differentiate(Cli *cli, fusec_function *function, const Arguments *arguments);
+
+// The function to call: cli->function or, with --grad, its derivative, for which the incoming
+// gradients are appended to the arguments.
+fusec_function *apply_gradient_flags(Cli *cli, Arguments *arguments, bool with_data);
+
+// What a forward call would keep for a backward one.
+int64_t saved_bytes(Cli *cli, const Arguments *arguments);
+
+// tensors.c
+
+const char *type_text(Job *job, const Tensor *tensor);
+Tensor tensor_of_type(const ResultType *type);
+void allocate_tensor(Cli *cli, Tensor *tensor);
+// It shares the tensor's data if the type stays.
+Tensor convert_floats(Cli *cli, const Tensor *tensor, DType dtype);
+
+// A copy of the list, with this many more that are none.
+Arguments extend_arguments(Job *job, const Arguments *arguments, int more);
+void set_tensor(Job *job, Arguments *arguments, int position, Tensor tensor);
+
+// Room for the results of cli->plan.
 Results allocate_results(Cli *cli);
+
+// Makes cli->plan, and runs it once.
+Results call_function(Cli *cli, fusec_function *function, const Arguments *arguments);
+
+// save.c, print.c and random_data.c
 
 // Writes FOLDER/NAME.npy for every result, or else leaves all as it was.
 void save_results(Job *job, const char *folder, const Results *results);

@@ -37,6 +37,13 @@ static const FlagInfo flags[FLAG_COUNT] = {
     [FLAG_INPUTS] = {"--inputs", "PATH",
                      "arguments by name, from an .npz, a .safetensors or a folder of .npy", NULL},
     [FLAG_OUTPUT] = {"-o", "DIR", "write DIR/RESULT.npy instead of printing", NULL},
+    [FLAG_GRAD] = {"--grad", NULL, "compute gradients too, as the results grad_PARAMETER", NULL},
+    [FLAG_WRT] = {"--wrt", "NAME,...", "only these gradients; by default every float tensor's",
+                  NULL},
+    [FLAG_COTANGENT] = {"--cotangent", "R=VALUE",
+                        "the incoming gradient of result R; by default ones", NULL},
+    [FLAG_CHECKPOINT] = {"--checkpoint", NULL,
+                         "let scans save less for gradients, and compute more again", NULL},
     [FLAG_TO] = {"--to", "STAGE", "what to print", stages},
     [FLAG_PASS] = {"--pass", "NAME", "a pass to run; repeat it to run several in turn", NULL},
     [FLAG_DEVICE] = {"--device", "NAME", "where to run, by default the first of", devices},
@@ -119,6 +126,13 @@ static void parse_operand(Cli *cli, const char *word) {
                        : "");
 }
 
+static void require_grad(Cli *cli) {
+    static const Flag dependents[] = {FLAG_WRT, FLAG_COTANGENT, FLAG_CHECKPOINT};
+    for (int i = 0; i < COUNT_OF(dependents); i++)
+        if (flag_value(cli, dependents[i]) && !flag_value(cli, FLAG_GRAD))
+            cli_misuse(cli, "%s needs --grad", flags[dependents[i]].name);
+}
+
 void command_line_parse(Cli *cli, char **words, int count) {
     bool flags_ended = false;
     for (int i = 0; i < count; i++) {
@@ -132,6 +146,8 @@ void command_line_parse(Cli *cli, char **words, int count) {
     const Command *command = cli->line.command;
     if (command->operands == OPERANDS_ONE && !cli->line.operand && !flag_value(cli, FLAG_HELP))
         cli_misuse(cli, "'%s' needs its %s", command->name, command->synopsis);
+    if (takes(command, FLAG_GRAD))
+        require_grad(cli);
 }
 
 const char *flag_value(const Cli *cli, Flag flag) {
@@ -177,7 +193,7 @@ void command_print_help(Text *text, const Command *command) {
         const FlagInfo *info = &flags[flag];
         if (!takes(command, flag))
             continue;
-        text_print(text, "  %-17s%s%s%s\n",
+        text_print(text, "  %-21s%s%s%s\n",
                    job_format(text->job, "%s %s", info->name, info->value ? info->value : ""),
                    info->help, info->choices ? ": " : "",
                    words_join(text->job, choices_of(text->job, info)));

@@ -23,27 +23,33 @@ void command_emit(Cli *cli) {
         cli_misuse(cli, "'emit' needs --to STAGE");
     open_function(cli);
     Arguments arguments = read_arguments(cli, false);
+    fusec_function *function = apply_gradient_flags(cli, &arguments, false);
     InspectTarget target = target_of(cli);
-    print_answer(cli, inspect_emit(cli->function, arguments.items, arguments.count, &target,
+    print_answer(cli, inspect_emit(function, arguments.items, arguments.count, &target,
                                    (Stage)stage, &cli->text));
 }
 
-static void print_explanation(Cli *cli, const Explanation *explanation) {
+void print_note(Text *text, const Note *note) {
+    if (note->location.file)
+        text_print(text, "%s:%d:%d: ", note->location.file, note->location.line,
+                   note->location.column);
+    text_print(text, "%s: %s\n", note->topic, note->text);
+}
+
+// `saved` is negative without --grad.
+static void print_explanation(Cli *cli, const Explanation *explanation, int64_t saved) {
     Text *out = &cli->out;
     text_print(out, "function: %s\n", fusec_function_name(cli->function));
     text_print(out, "kernels:  %d\n", explanation->kernels);
     text_print(out, "threads:  %d\n", explanation->threads);
     text_print(out, "scratch:  %" PRId64 " bytes\n", explanation->scratch_bytes);
+    if (saved >= 0)
+        text_print(out, "saved:    %" PRId64 " bytes\n", saved);
     text_print(out, "flops:    %.0f\n", explanation->flops);
-    for (int i = 0; i < explanation->note_count; i++) {
-        const Note *note = &explanation->notes[i];
-        if (i == 0)
-            text_print(out, "\n");
-        if (note->location.file)
-            text_print(out, "%s:%d:%d: ", note->location.file, note->location.line,
-                       note->location.column);
-        text_print(out, "%s: %s\n", note->topic, note->text);
-    }
+    if (explanation->note_count > 0)
+        text_print(out, "\n");
+    for (int i = 0; i < explanation->note_count; i++)
+        print_note(out, &explanation->notes[i]);
 }
 
 static json_t *note_as_json(const Note *note) {
@@ -54,7 +60,7 @@ static json_t *note_as_json(const Note *note) {
                      at->file, "line", at->line, "column", at->column);
 }
 
-static json_t *explanation_as_json(const Cli *cli, const Explanation *explanation) {
+static json_t *explanation_as_json(const Cli *cli, const Explanation *explanation, int64_t saved) {
     json_t *notes = json_array();
     for (int i = 0; i < explanation->note_count; i++) {
         if (json_array_append_new(notes, note_as_json(&explanation->notes[i])) != 0) {
@@ -62,22 +68,25 @@ static json_t *explanation_as_json(const Cli *cli, const Explanation *explanatio
             return NULL;
         }
     }
-    return json_pack("{s:s, s:i, s:i, s:I, s:f, s:o}", "function",
+    return json_pack("{s:s, s:i, s:i, s:I, s:o*, s:f, s:o}", "function",
                      fusec_function_name(cli->function), "kernels", explanation->kernels, "threads",
                      explanation->threads, "scratch_bytes", (json_int_t)explanation->scratch_bytes,
-                     "flops", explanation->flops, "notes", notes);
+                     "saved_bytes", saved >= 0 ? json_integer(saved) : NULL, "flops",
+                     explanation->flops, "notes", notes);
 }
 
 void command_explain(Cli *cli) {
     open_function(cli);
     Arguments arguments = read_arguments(cli, false);
+    fusec_function *function = apply_gradient_flags(cli, &arguments, false);
     InspectTarget target = target_of(cli);
-    cli_check(cli, inspect_explain(cli->function, arguments.items, arguments.count, &target,
+    cli_check(cli, inspect_explain(function, arguments.items, arguments.count, &target,
                                    &cli->explanation));
+    int64_t saved = flag_value(cli, FLAG_GRAD) ? saved_bytes(cli, &arguments) : -1;
     if (flag_value(cli, FLAG_JSON))
-        cli_print_json(cli, explanation_as_json(cli, &cli->explanation));
+        cli_print_json(cli, explanation_as_json(cli, &cli->explanation, saved));
     else
-        print_explanation(cli, &cli->explanation);
+        print_explanation(cli, &cli->explanation, saved);
 }
 
 void print_passes(Text *text) {

@@ -12,18 +12,22 @@ enum { STATUS_SUCCESS = 0, STATUS_FAILURE = 1, STATUS_MISUSE = 2 };
 
 #define CALL_SYNOPSIS "[FILE] [NAME=VALUE]..."
 #define CALL_FLAGS (FLAG_BIT(FN) | FLAG_BIT(INPUTS) | FLAG_BIT(DEVICE) | FLAG_BIT(THREADS))
+#define WANTED_FLAGS (FLAG_BIT(WRT) | FLAG_BIT(CHECKPOINT))
+#define GRAD_FLAGS (FLAG_BIT(GRAD) | FLAG_BIT(COTANGENT) | WANTED_FLAGS)
 #define TARGET_FLAGS (FLAG_BIT(TARGET) | FLAG_BIT(CPU))
 
 static const Command commands[] = {
     {"run", CALL_SYNOPSIS, "Call a function, and print or save its results", OPERANDS_CALL,
-     CALL_FLAGS | FLAG_BIT(OUTPUT), command_run, command_print_value_help},
+     CALL_FLAGS | GRAD_FLAGS | FLAG_BIT(OUTPUT), command_run, command_print_value_help},
     {"bench", CALL_SYNOPSIS, "Measure a function's time, GFLOP/s and GB/s", OPERANDS_CALL,
-     CALL_FLAGS | FLAG_BIT(JSON), command_bench, command_print_value_help},
-    {"explain", CALL_SYNOPSIS, "Say what was hoisted and fused, and why anything was not",
-     OPERANDS_CALL, CALL_FLAGS | TARGET_FLAGS | FLAG_BIT(JSON), command_explain,
+     CALL_FLAGS | GRAD_FLAGS | FLAG_BIT(JSON), command_bench, command_print_value_help},
+    {"check", CALL_SYNOPSIS, "Test a function against the reference, and its gradients too",
+     OPERANDS_CALL, CALL_FLAGS | WANTED_FLAGS, command_check, command_print_value_help},
+    {"explain", CALL_SYNOPSIS, "Say what was hoisted, fused and saved, and why anything was not",
+     OPERANDS_CALL, CALL_FLAGS | GRAD_FLAGS | TARGET_FLAGS | FLAG_BIT(JSON), command_explain,
      command_print_value_help},
     {"emit", CALL_SYNOPSIS " --to STAGE", "Print one stage of a function's compilation",
-     OPERANDS_CALL, CALL_FLAGS | TARGET_FLAGS | FLAG_BIT(TO), command_emit,
+     OPERANDS_CALL, CALL_FLAGS | GRAD_FLAGS | TARGET_FLAGS | FLAG_BIT(TO), command_emit,
      command_print_value_help},
     {"opt", "FILE.ir", "Run passes on textual IR, from standard input if the file is -",
      OPERANDS_ONE, FLAG_BIT(PASS) | FLAG_BIT(THREADS) | TARGET_FLAGS, command_opt, print_passes},
@@ -45,6 +49,11 @@ void cli_misuse(Cli *cli, const char *format, ...) {
 void cli_check(Cli *cli, fusec_status status) {
     if (status != FUSEC_OK)
         job_fail(cli->job, FAILURE_PROGRAM, "%s", fusec_error_message());
+}
+
+fusec_function **cli_new_function(Cli *cli) {
+    VEC_PUSH(cli->job, cli->functions, NEW(cli->job, fusec_function *));
+    return VEC_LAST(cli->functions);
 }
 
 void cli_print_json(Cli *cli, json_t *json) {
@@ -113,6 +122,8 @@ static void invoke(Job *job, void *data) {
     dispatch(&invocation->cli, invocation->words, invocation->count);
     if (fwrite(text_string(out), 1, out->length, stdout) != out->length || fflush(stdout) != 0)
         job_fail(job, FAILURE_FILE, "cannot write to standard output: %s", strerror(errno));
+    if (invocation->cli.verdict)
+        job_fail(job, FAILURE_PROGRAM, "%s", invocation->cli.verdict);
 }
 
 static void report_failure(const Cli *cli) {
@@ -134,7 +145,8 @@ static void release(Cli *cli) {
     memory_free(cli->text);
     job_destroy(cli->explanation.job);
     fusec_plan_free(cli->plan);
-    fusec_function_free(cli->function);
+    FOR_EACH (function, cli->functions)
+        fusec_function_free(*function);
     fusec_module_free(cli->module);
     tensor_pool_free(&cli->tensors);
     job_destroy(cli->job);

@@ -1,0 +1,136 @@
+// From a command line's flags to a function's derivative and its incoming gradients.
+#include "tools/fusec/cli.h"
+
+#include <string.h>
+
+bool is_float_tensor(const Arguments *arguments, int position) {
+    return arguments->items[position].kind == FUSEC_ARG_TENSOR &&
+           dtype_is_float(arguments->tensors[position].dtype);
+}
+
+// By parameter: whether --wrt names it.
+static const bool *named_parameters(Cli *cli) {
+    Words names = parameter_names(cli);
+    bool *named = NEW_ARRAY(cli->job, bool, names.count);
+    FOR_EACH (list, cli->line.flags[FLAG_WRT]) {
+        for (const char *at = list, *end = list; *end; at = end + 1) {
+            end = at + strcspn(at, ",");
+            const char *name = job_format(cli->job, "%.*s", (int)(end - at), at);
+            named[find_parameter(cli, names, name)] = true;
+        }
+    }
+    return named;
+}
+
+fusec_gradient_options gradient_options(Cli *cli, const Arguments *arguments) {
+    const bool *named = flag_value(cli, FLAG_WRT) ? named_parameters(cli) : NULL;
+    VEC(int) wanted = {0};
+    for (int i = 0; i < fusec_function_parameter_count(cli->function); i++)
+        if (named ? named[i] : is_float_tensor(arguments, i))
+            VEC_PUSH(cli->job, wanted, i);
+    return (fusec_gradient_options){sizeof(fusec_gradient_options), wanted.items, wanted.count,
+                                    flag_value(cli, FLAG_CHECKPOINT) != NULL};
+}
+
+fusec_function *differentiate(Cli *cli, fusec_function *function, const Arguments *arguments) {
+    fusec_gradient_options options = gradient_options(cli, arguments);
+    fusec_function **whole = cli_new_function(cli);
+    cli_check(cli, fusec_function_differentiate(function, &options, whole));
+    return *whole;
+}
+
+// By result: the VALUE that --cotangent gives it, or NULL.
+static const char **cotangent_values(Cli *cli, const ResultTypes *results) {
+    Words names = {0};
+    for (int i = 0; i < results->count; i++)
+        VEC_PUSH(cli->job, names, results->items[i].name);
+    const char **values = NEW_ARRAY(cli->job, const char *, results->count);
+    FOR_EACH (assignment, cli->line.flags[FLAG_COTANGENT]) {
+        size_t length = strcspn(assignment, "=");
+        if (length == 0 || !assignment[length] || !assignment[length + 1])
+            cli_misuse(cli, "expected --cotangent RESULT=VALUE, not '%s'", assignment);
+        const char *name = job_format(cli->job, "%.*s", (int)length, assignment);
+        int result = words_find(names, name);
+        if (result < 0)
+            job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no result '%s'%s",
+                     fusec_function_name(cli->function), name, words_hint(cli->job, names, name));
+        if (!dtype_is_float(results->items[result].dtype))
+            job_fail(cli->job, FAILURE_ARGUMENT,
+                     "the result '%s' is not a float, so it takes no cotangent", name);
+        values[result] = assignment + length + 1;
+    }
+    return values;
+}
+
+static Tensor filled(Cli *cli, Tensor tensor, double value, bool with_data) {
+    if (with_data)
+        allocate_tensor(cli, &tensor);
+    for (int64_t i = 0, count = with_data ? tensor_elements(&tensor) : 0; i < count; i++)
+        tensor_set(&tensor, i, (Scalar){.real = value});
+    return tensor;
+}
+
+// Any float type will do, since a file cannot hold all of them.
+static Tensor fitted(Cli *cli, const Tensor *given, const ResultType *result) {
+    Tensor needed = tensor_of_type(result);
+    if (dtype_is_float(given->dtype) && given->rank == needed.rank &&
+        memcmp(given->dims, needed.dims, (size_t)needed.rank * sizeof(int64_t)) == 0)
+        return convert_floats(cli, given, needed.dtype);
+    job_fail(cli->job, FAILURE_ARGUMENT, "the result '%s' is %s, but its cotangent is %s",
+             result->name, type_text(cli->job, &needed), type_text(cli->job, given));
+}
+
+// False for none.
+static bool read_cotangent(Cli *cli, const ResultType *result, const char *value, bool with_data,
+                           Tensor *tensor) {
+    if (read_tensor_value(cli, job_format(cli->job, "d_%s", result->name), value, with_data,
+                          tensor)) {
+        *tensor = fitted(cli, tensor, result);
+        return true;
+    }
+    fusec_argument word = inspect_read_argument(cli->job, cli->function, -1, value);
+    if (word.kind == FUSEC_ARG_NONE)
+        return false;
+    if (word.kind != FUSEC_ARG_INT && word.kind != FUSEC_ARG_FLOAT)
+        job_fail(cli->job, FAILURE_ARGUMENT,
+                 "the cotangent of '%s' must be a tensor, a number or none, not '%s'", result->name,
+                 value);
+    double number = word.kind == FUSEC_ARG_INT ? (double)word.integer : word.real;
+    *tensor = filled(cli, tensor_of_type(result), number, with_data);
+    return true;
+}
+
+static void append_cotangents(Cli *cli, Arguments *arguments, bool with_data) {
+    ResultTypes results =
+        inspect_result_types(cli->job, cli->function, arguments->items, arguments->count);
+    const char **values = cotangent_values(cli, &results);
+    int first = arguments->count;
+    *arguments = extend_arguments(cli->job, arguments, results.count);
+    for (int i = 0; i < results.count; i++) {
+        Tensor tensor = {0};
+        if (dtype_is_float(results.items[i].dtype) &&
+            read_cotangent(cli, &results.items[i], values[i] ? values[i] : "1", with_data, &tensor))
+            set_tensor(cli->job, arguments, first + i, tensor);
+    }
+}
+
+fusec_function *apply_gradient_flags(Cli *cli, Arguments *arguments, bool with_data) {
+    if (!flag_value(cli, FLAG_GRAD))
+        return cli->function;
+    fusec_function *whole = differentiate(cli, cli->function, arguments);
+    append_cotangents(cli, arguments, with_data);
+    return whole;
+}
+
+int64_t saved_bytes(Cli *cli, const Arguments *arguments) {
+    fusec_gradient_options options = gradient_options(cli, arguments);
+    fusec_function **forward = cli_new_function(cli), **backward = cli_new_function(cli);
+    cli_check(cli, fusec_function_differentiate_split(cli->function, &options, forward, backward));
+    ResultTypes results = inspect_result_types(cli->job, *forward, arguments->items,
+                                               fusec_function_parameter_count(*forward));
+    int64_t bytes = 0;
+    for (int i = results.count - results.saved_count; i < results.count; i++)
+        if (__builtin_add_overflow(bytes, results.items[i].bytes, &bytes))
+            job_fail(cli->job, FAILURE_ARGUMENT, "the size of what is saved overflows 64 bits");
+    return bytes;
+}

@@ -1,0 +1,103 @@
+// Making tensors, and lists of arguments and results.
+#include "tools/fusec/cli.h"
+
+const char *type_text(Job *job, const Tensor *tensor) {
+    Text text = {.job = job};
+    tensor_print_type(&text, tensor);
+    return text_string(&text);
+}
+
+Tensor tensor_of_type(const ResultType *type) {
+    Tensor tensor = {.dtype = type->dtype, .rank = type->rank};
+    for (int d = 0; d < tensor.rank; d++)
+        tensor.dims[d] = type->dims[d];
+    return tensor;
+}
+
+void allocate_tensor(Cli *cli, Tensor *tensor) {
+    if (tensor_bytes(tensor) < 0)
+        job_fail(cli->job, FAILURE_MEMORY, "%s has too many elements", type_text(cli->job, tensor));
+    tensor->data = tensor_pool_alloc(&cli->tensors, (size_t)tensor_bytes(tensor));
+}
+
+Tensor convert_floats(Cli *cli, const Tensor *tensor, DType dtype) {
+    Tensor converted = *tensor;
+    converted.dtype = dtype;
+    if (!tensor->data || tensor->dtype == dtype)
+        return converted;
+    allocate_tensor(cli, &converted);
+    for (int64_t i = 0, count = tensor_elements(tensor); i < count; i++)
+        tensor_set(&converted, i, tensor_get(tensor, i));
+    return converted;
+}
+
+Arguments extend_arguments(Job *job, const Arguments *arguments, int more) {
+    int count = arguments->count + more;
+    Arguments extended = {
+        .count = count,
+        .items = NEW_ARRAY(job, fusec_argument, count),
+        .tensors = NEW_ARRAY(job, Tensor, count),
+        .addresses = NEW_ARRAY(job, const void *, count),
+    };
+    for (int i = 0; i < count; i++) {
+        if (i >= arguments->count)
+            extended.items[i].kind = FUSEC_ARG_NONE;
+        else if (arguments->items[i].kind == FUSEC_ARG_TENSOR)
+            set_tensor(job, &extended, i, arguments->tensors[i]);
+        else
+            extended.items[i] = arguments->items[i];
+    }
+    return extended;
+}
+
+void set_tensor(Job *job, Arguments *arguments, int position, Tensor tensor) {
+    arguments->tensors[position] = tensor;
+    arguments->addresses[position] = tensor.data;
+    DLTensor *described = NEW(job, DLTensor);
+    *described = (DLTensor){
+        .data = tensor.data,
+        .device = {kDLCPU, 0},
+        .ndim = tensor.rank,
+        .dtype = dtype_to_dlpack(tensor.dtype),
+        .shape = arguments->tensors[position].dims,
+    };
+    arguments->items[position] = (fusec_argument){.kind = FUSEC_ARG_TENSOR, .tensor = described};
+}
+
+static Tensor allocate_result(Cli *cli, int index) {
+    const DLTensor *described = fusec_plan_result(cli->plan, index);
+    Tensor tensor = {.rank = described->ndim};
+    JOB_ASSERT(cli->job, tensor.rank <= TENSOR_MAX_RANK);
+    JOB_ASSERT(cli->job, dtype_from_dlpack(described->dtype, &tensor.dtype));
+    for (int d = 0; d < tensor.rank; d++)
+        tensor.dims[d] = described->shape[d];
+    if (tensor_bytes(&tensor) < 0)
+        job_fail(cli->job, FAILURE_MEMORY, "the shape of the result '%s' is too large",
+                 fusec_plan_result_name(cli->plan, index));
+    allocate_tensor(cli, &tensor);
+    return tensor;
+}
+
+Results allocate_results(Cli *cli) {
+    int count = fusec_plan_result_count(cli->plan);
+    Results results = {
+        .count = count,
+        .names = NEW_ARRAY(cli->job, const char *, count),
+        .tensors = NEW_ARRAY(cli->job, Tensor, count),
+        .addresses = NEW_ARRAY(cli->job, void *, count),
+    };
+    for (int i = 0; i < count; i++) {
+        results.names[i] = job_format(cli->job, "%s", fusec_plan_result_name(cli->plan, i));
+        results.tensors[i] = allocate_result(cli, i);
+        results.addresses[i] = results.tensors[i].data;
+    }
+    return results;
+}
+
+Results call_function(Cli *cli, fusec_function *function, const Arguments *arguments) {
+    fusec_plan_free(cli->plan);
+    cli_check(cli, fusec_plan_create(function, arguments->items, arguments->count, &cli->plan));
+    Results results = allocate_results(cli);
+    cli_check(cli, fusec_plan_run(cli->plan, arguments->addresses, results.addresses, NULL));
+    return results;
+}
