@@ -21,6 +21,7 @@ add_executable(example_stream examples/stream.c)
 target_link_libraries(example_stream PRIVATE fusec::fusec)
 add_executable(example_builder examples/gru_selu_builder.c)
 target_link_libraries(example_builder PRIVATE fusec::fusec m)
+add_subdirectory(bench)
 include(cmake/Install.cmake)
 
 enable_testing()
