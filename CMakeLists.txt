@@ -17,6 +17,11 @@ add_subdirectory(codegen)
 add_subdirectory(runtime/files)
 add_subdirectory(runtime)
 add_subdirectory(tools/fusec)
+add_subdirectory(python)
+if(SKBUILD)
+  return() # a wheel holds only the package and the command
+endif()
+
 add_executable(example_stream examples/stream.c)
 target_link_libraries(example_stream PRIVATE fusec::fusec)
 add_executable(example_builder examples/gru_selu_builder.c)

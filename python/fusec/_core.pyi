@@ -1,0 +1,55 @@
+"""The extension: python/src."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+# One for each parameter: an array or a tensor, a number, None, `...` for the default, a str for a
+# string, bytes for the text of a constant, or (element type, *sizes) for a tensor without data.
+Values: TypeAlias = tuple[Any, ...]
+
+VERSION: str
+
+class Error(RuntimeError): ...
+
+class Kernel:
+    def run(self, values: Values, /) -> Values: ...
+    def run_forward(self, values: Values, /) -> tuple[Values, Values]:
+        """The results, and what follows the arguments in a call of the backward kernel."""
+    def differentiate(
+        self, wanted: tuple[int, ...], checkpoint: bool, /
+    ) -> tuple[Kernel, Kernel, Kernel]:
+        """The forward, backward and whole kernels."""
+    def emit(self, values: Values, stage: int, /) -> str: ...
+    def explain(self, values: Values, /) -> tuple[int, int, int, float, list[str]]: ...
+    def outline(self, values: Values, /) -> str: ...
+
+class Program:
+    def __init__(self, file: bytes, source: bytes = ..., /) -> None: ...
+    def functions(
+        self, standard: bool, /
+    ) -> list[tuple[str, list[tuple[str, bool, str | None, bool, str | None]], list[str], str]]: ...
+    def kernel(self, name: str, threads: int, /) -> Kernel: ...
+    def entry(self) -> str:
+        """The name of the one function that no other calls."""
+    def source(self) -> str:
+        """Text that defines the same, and imports nothing."""
+    def read(self, parameter: str, text: bytes, /) -> Any:
+        """The value that the text stands for, as on the command line."""
+
+def use_numpy(
+    kind: type,
+    dtypes: Mapping[str, Any],
+    empty: Callable[..., Any],
+    repair: Callable[[Any, str], Any],
+    export: Callable[[Any], Any],
+    /,
+) -> None: ...
+def use_torch(
+    kind: type,
+    dtypes: Mapping[str, Any],
+    empty: Callable[..., Any],
+    repair: Callable[[Any, str], Any],
+    export: Callable[[Any], Any],
+    exchange: object,
+    /,
+) -> None: ...

@@ -1,0 +1,225 @@
+"""A function of the language, as a Python callable."""
+
+import dataclasses
+import difflib
+import inspect
+import sys
+from typing import Any, Literal, get_args
+
+from fusec import _numpy
+from fusec._core import Error, Kernel
+from fusec._outline import outline_of
+from fusec._program import ELEMENT_TYPES, Parameter, Program, docstring_of, encode, signature_of
+
+Values = tuple[Any, ...]
+# In the order of `Stage` in runtime/inspect.h.
+Stage = Literal["ir", "fused", "loops", "llvm", "asm", "dot"]
+
+_MOST_TEXTS = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """What a call costs, and what the compiler decided. Print it to read it."""
+
+    function: str
+    kernels: int
+    threads: int
+    scratch_bytes: int
+    flops: float
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        costs = (
+            f"function: {self.function}\nkernels:  {self.kernels}\nthreads:  {self.threads}\n"
+            f"scratch:  {self.scratch_bytes} bytes\nflops:    {self.flops:.0f}"
+        )
+        return "\n".join((costs, "", *self.notes)).rstrip()
+
+
+class Function:
+    """A function of a module. A call compiles it for any kind of arguments that it has not met."""
+
+    def __init__(self, program: Program, name: str, checkpoint: bool = False) -> None:
+        self._program = program
+        self._definition = program.definitions[name]
+        self._parameters = self._definition.parameters
+        self._positions = {
+            spelling: position
+            for position, parameter in enumerate(self._parameters)
+            for spelling in (parameter.keyword, parameter.name)
+        }
+        self._checkpoint = checkpoint
+        self._kernels: dict[int, Kernel] = {}  # by thread count
+        self._gradients: dict[tuple[Kernel, tuple[int, ...]], Any] = {}
+        self._texts: dict[str, Any] = {}  # what each has been read as
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = docstring_of(self._definition)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != len(self._parameters):
+            args = self._bind(args, kwargs)
+        if sys.modules.get("torch") is None:
+            results = _numpy.call(self, args, 0)
+        else:
+            import fusec._torch
+
+            results = fusec._torch.call(self, args)
+        return results[0] if len(results) == 1 else results
+
+    def with_options(self, *, checkpoint: bool | None = None) -> "Function":
+        """The same function, with other options.
+
+        With `checkpoint`, a scan saves its state for the backward pass only every sqrt(steps)
+        steps, and computes the rest again.
+        """
+        changed = Function(self._program, self.__name__, self._checkpoint)
+        changed._kernels = self._kernels
+        if checkpoint is not None:
+            changed._checkpoint = bool(checkpoint)
+        return changed
+
+    def explain(self, /, *args: Any, grad: bool = False, **kwargs: Any) -> Explanation:
+        """What a call with these arguments costs, and what was hoisted, fused and saved.
+
+        With `grad`, that of the results together with the gradients of all float arguments.
+        """
+        kernel, values = self._inspected(self._bind(args, kwargs), grad)
+        kernels, threads, scratch_bytes, flops, notes = kernel.explain(values)
+        return Explanation(self.__name__, kernels, threads, scratch_bytes, flops, tuple(notes))
+
+    def emit(self, /, *args: Any, to: Stage, grad: bool = False, **kwargs: Any) -> str:
+        """One stage of the code for these arguments. `grad` is as for `explain`."""
+        stages = get_args(Stage)
+        if to not in stages:
+            raise Error(f"'to' must be one of {', '.join(stages)}, not {to!r}")
+        kernel, values = self._inspected(self._bind(args, kwargs), grad)
+        return kernel.emit(values, stages.index(to))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return signature_of(self._definition)
+
+    def __repr__(self) -> str:
+        return f"<fusec.Function {self.__name__}{self.__signature__}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._program.state() | {"name": self.__name__, "checkpoint": self._checkpoint}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Function.__init__(self, Program.from_state(state), state["name"], state["checkpoint"])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Function":
+        return self  # it never changes, and has compiled code to lose
+
+    def _kernel(self, threads: int) -> Kernel:
+        """Code is planned for a number of threads. With 0, the library chooses."""
+        if threads not in self._kernels:
+            self._kernels[threads] = self._program.core.kernel(self.__name__, threads)
+        return self._kernels[threads]
+
+    def _bind(self, args: Values, kwargs: dict[str, Any]) -> Values:
+        """A value for each parameter, with `...` for those that are left out."""
+        count = len(self._parameters)
+        if len(args) > count:
+            raise Error(f"too many arguments: '{self.__name__}' takes {count}, not {len(args)}")
+        values = list(args) + [...] * (count - len(args))
+        for name, value in kwargs.items():
+            if name not in self._positions:
+                raise Error(self._unknown(name))
+            if values[self._positions[name]] is not ...:
+                raise Error(f"parameter '{name}' is given twice")
+            values[self._positions[name]] = value
+        return tuple(values)
+
+    def _unknown(self, name: str) -> str:
+        names = [parameter.keyword for parameter in self._parameters]
+        close = difflib.get_close_matches(name, names, n=1)
+        hint = f"did you mean '{close[0]}'?" if close else f"it has {', '.join(names) or 'none'}"
+        return f"'{self.__name__}' has no parameter '{name}'; {hint}"
+
+    def _convert(self, value: Any, parameter: Parameter) -> Any:
+        """A value that is not a tensor, as the extension takes it."""
+        spelled = self._spell(value, parameter)
+        return self._read(spelled, parameter) if isinstance(spelled, str) else spelled
+
+    def _spell(self, value: Any, parameter: Parameter) -> Any:
+        """The half of `_convert` that torch.compile can follow. It leaves a str unread."""
+        if value is None or value is ... or isinstance(value, (int, float, str)):
+            return value
+        if _numpy.is_number(value):
+            return value.item()
+        return self._constant(value, parameter).encode()
+
+    def _read(self, text: str, parameter: Parameter) -> Any:
+        if parameter.takes_strings:
+            encode(text, f"argument '{parameter.name}'")
+            return text
+        try:
+            return self._texts[text]
+        except KeyError:
+            encoded = encode(text, f"argument '{parameter.name}'")
+        value = self._program.core.read(parameter.name, encoded)
+        if len(self._texts) >= _MOST_TEXTS:
+            self._texts.clear()
+        self._texts[text] = value
+        return value
+
+    def _constant(self, value: Any, parameter: Parameter) -> str:
+        """The value as an expression of the language."""
+        if isinstance(value, (tuple, list)):
+            return f"({''.join([self._constant(item, parameter) + ', ' for item in value])})"
+        if isinstance(value, Function):
+            return value._as_argument(self._program)
+        if isinstance(value, str) and not ("'" in value and '"' in value):
+            return f"'{value}'" if '"' in value else f'"{value}"'
+        if value is None or isinstance(value, (int, float)) or _numpy.is_number(value):
+            return f"{value}"
+        if name := _element_type(value):
+            return name
+        raise Error(
+            f"argument '{parameter.name}' cannot be or hold a {type(value).__name__}: it takes a "
+            "tensor, or a constant such as a number, a string, a tuple, a type or a function"
+        )
+
+    def _as_argument(self, receiver: Program) -> str:
+        """Text that stands for this function in the receiver's program."""
+        name, program = self.__name__, self._program
+        if program is receiver or (program.file is None and name not in receiver.definitions):
+            return name
+        if program.file is None:
+            raise Error(f"'{name}' cannot be passed to a program that hides it with its own")
+        # Text stands for its one function that no other definition mentions.
+        declared = ", ".join([parameter.declaration for parameter in self._parameters])
+        passed = ", ".join([parameter.name for parameter in self._parameters])
+        entry = f"fn _argument({declared}) {{ return {name}({passed}) }}\n"
+        others = "".join([other + ", " for other in program.definitions])
+        return f"{entry}const _mentioned = ({others})\n{program.source}"
+
+    def _inspected(self, args: Values, grad: bool) -> tuple[Kernel, Values]:
+        kinds: tuple[type[Any], ...]
+        threads, kinds = 0, (_numpy.Array,)
+        if sys.modules.get("torch") is not None:
+            import fusec._torch
+
+            threads, kinds = fusec._torch.get_num_threads(), (_numpy.Array, fusec._torch.Tensor)
+        pairs = zip(args, self._parameters, strict=True)
+        values = tuple(v if isinstance(v, kinds) else self._convert(v, p) for v, p in pairs)
+        kernel = self._kernel(threads)
+        if not grad:
+            return kernel, values
+        wanted = tuple(
+            position
+            for position, value in enumerate(values)
+            if isinstance(value, kinds) and "float" in str(value.dtype)
+        )
+        *_, whole = kernel.differentiate(wanted, self._checkpoint)
+        return whole, values + outline_of(kernel, values).results
+
+
+def _element_type(value: Any) -> str | None:
+    """The language's name for a dtype of NumPy or PyTorch."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.dtype):
+        return ELEMENT_TYPES.get(str(value).removeprefix("torch."))
+    return _numpy.element_type(value)

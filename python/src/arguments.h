@@ -1,0 +1,35 @@
+// A tuple of Python values, as the arguments of the C API.
+#ifndef FUSEC_PYTHON_ARGUMENTS_H
+#define FUSEC_PYTHON_ARGUMENTS_H
+
+#include "python/src/core.h"
+
+#include "frontend/frontend.h"
+
+// The sizes are copies, since another thread may reshape a tensor while the GIL is released.
+typedef struct {
+    DLTensor tensor;
+    int64_t shape[LANGUAGE_MAX_RANK], strides[LANGUAGE_MAX_RANK];
+    PyObject *substitute; // what the memory belongs to, if not to the argument itself
+    Py_buffer buffer;     // held if its `obj` is not NULL
+} View;
+
+// It is valid while the tuple lives.
+typedef struct {
+    int count;
+    fusec_argument *items;
+    const void **addresses;
+    View *views;
+    const Library *library; // that of the tensors; NumPy if there are none
+} Arguments;
+
+// On success they must be released.
+bool arguments_read(Arguments *arguments, PyObject *kernel, PyObject *values);
+void arguments_release(Arguments *arguments);
+
+// Reads a tensor of the library into a zeroed view, which must be released even after a failure.
+// The error may not say why: the library's `repair` does.
+bool view_read(View *view, const State *state, const Library *library, PyObject *tensor);
+void view_release(View *view);
+
+#endif

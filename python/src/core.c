@@ -1,0 +1,188 @@
+// The extension module itself, and what its files share.
+#include "python/src/core.h"
+
+#include "python/src/exchange.h"
+#include "runtime/error.h"
+
+#include <string.h>
+
+PyObject *decode(const char *text) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
+}
+
+bool succeeded(const State *state, fusec_status status) {
+    if (status == FUSEC_OK)
+        return true;
+    PyObject *message = decode(fusec_error_message());
+    if (message)
+        PyErr_SetObject(state->error, message);
+    Py_XDECREF(message);
+    return false;
+}
+
+typedef struct {
+    void (*print)(Text *, const void *);
+    const void *data;
+    const char *text;
+} Capture;
+
+static void print_in_job(Job *job, void *data) {
+    Capture *capture = data;
+    Text text = {.job = job};
+    capture->print(&text, capture->data);
+    capture->text = text_string(&text);
+}
+
+PyObject *capture_text(const State *state, void (*print)(Text *, const void *), const void *data) {
+    Capture capture = {print, data, NULL};
+    Job *job = job_create();
+    PyThreadState *thread = PyEval_SaveThread();
+    fusec_status status = error_run(job, print_in_job, &capture);
+    PyEval_RestoreThread(thread);
+    PyObject *text = succeeded(state, status) ? decode(capture.text) : NULL;
+    job_destroy(job);
+    return text;
+}
+
+bool append_new(PyObject *list, PyObject *item) {
+    bool appended = item && PyList_Append(list, item) == 0;
+    Py_XDECREF(item);
+    return appended;
+}
+
+void free_instance(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+// Libraries.
+
+static void clear_library(Library *library) {
+    Py_CLEAR(library->type);
+    Py_CLEAR(library->dtypes);
+    Py_CLEAR(library->empty);
+    Py_CLEAR(library->repair);
+    Py_CLEAR(library->export);
+}
+
+static void set_library(Library *library, Library given) {
+    clear_library(library);
+    *library = (Library){Py_NewRef(given.type), Py_NewRef(given.dtypes), Py_NewRef(given.empty),
+                         Py_NewRef(given.repair), Py_NewRef(given.export)};
+}
+
+static PyObject *use_numpy(PyObject *module, PyObject *args) {
+    State *state = PyModule_GetState(module);
+    Library given;
+    if (!PyArg_ParseTuple(args, "O!OOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.repair, &given.export))
+        return NULL;
+    set_library(&state->numpy, given);
+    Py_RETURN_NONE;
+}
+
+static const Exchange *find_exchange(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, EXCHANGE_CAPSULE))
+        return NULL;
+    const Exchange *exchange = PyCapsule_GetPointer(capsule, EXCHANGE_CAPSULE);
+    while (exchange && exchange->major != EXCHANGE_MAJOR)
+        exchange = exchange->earlier;
+    return exchange && exchange->view ? exchange : NULL;
+}
+
+static PyObject *use_torch(PyObject *module, PyObject *args) {
+    State *state = PyModule_GetState(module);
+    Library given;
+    PyObject *capsule = NULL;
+    if (!PyArg_ParseTuple(args, "O!OOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.repair, &given.export, &capsule))
+        return NULL;
+    set_library(&state->torch, given);
+    state->exchange = find_exchange(capsule);
+    Py_RETURN_NONE;
+}
+
+// The module.
+
+static bool make_names(State *state) {
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        state->dtype_names[dtype] = PyUnicode_InternFromString(dtype_name((DType)dtype));
+        if (!state->dtype_names[dtype])
+            return false;
+    }
+    state->is_neg = PyUnicode_InternFromString("is_neg");
+    return state->is_neg != NULL;
+}
+
+static bool make_types(PyObject *module, State *state) {
+    state->kernel_type = PyType_FromModuleAndSpec(module, &kernel_spec, NULL);
+    if (PyModule_AddObjectRef(module, "Kernel", state->kernel_type) < 0)
+        return false;
+    PyObject *program_type = PyType_FromModuleAndSpec(module, &program_spec, NULL);
+    int status = PyModule_AddObjectRef(module, "Program", program_type);
+    Py_XDECREF(program_type);
+    return status == 0;
+}
+
+static int execute(PyObject *module) {
+    State *state = PyModule_GetState(module);
+    state->error = PyErr_NewExceptionWithDoc(
+        "fusec.Error", "A program, an argument or the data in one is wrong.", PyExc_RuntimeError,
+        NULL);
+    bool made = PyModule_AddObjectRef(module, "Error", state->error) == 0 &&
+                PyModule_AddStringConstant(module, "VERSION", fusec_version()) == 0 &&
+                make_names(state) && make_types(module, state);
+    return made ? 0 : -1;
+}
+
+static int visit_library(const Library *library, visitproc visit, void *arg) {
+    PyObject *held[] = {library->type, library->dtypes, library->empty, library->repair,
+                        library->export};
+    for (size_t i = 0; i < sizeof held / sizeof held[0]; i++)
+        Py_VISIT(held[i]);
+    return 0;
+}
+
+static int traverse(PyObject *module, visitproc visit, void *arg) {
+    const State *state = PyModule_GetState(module);
+    Py_VISIT(state->error);
+    Py_VISIT(state->kernel_type);
+    int status = visit_library(&state->numpy, visit, arg);
+    return status ? status : visit_library(&state->torch, visit, arg);
+}
+
+static int clear(PyObject *module) {
+    State *state = PyModule_GetState(module);
+    Py_CLEAR(state->error);
+    Py_CLEAR(state->kernel_type);
+    Py_CLEAR(state->is_neg);
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        Py_CLEAR(state->dtype_names[dtype]);
+    clear_library(&state->numpy);
+    clear_library(&state->torch);
+    return 0;
+}
+
+static void release(void *module) {
+    clear(module);
+}
+
+static PyMethodDef functions[] = {
+    {"use_numpy", use_numpy, METH_VARARGS, NULL},
+    {"use_torch", use_torch, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0}};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,  .m_name = "fusec._core", .m_size = sizeof(State),
+    .m_methods = functions, .m_slots = slots,        .m_traverse = traverse,
+    .m_clear = clear,       .m_free = release,
+};
+
+PyMODINIT_FUNC PyInit__core(void);
+PyMODINIT_FUNC PyInit__core(void) {
+    return PyModuleDef_Init(&definition);
+}

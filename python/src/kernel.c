@@ -1,0 +1,195 @@
+// Calling and differentiating a function of the C API.
+#include "python/src/arguments.h"
+
+#include "runtime/actual.h"
+#include "runtime/dlpack.h"
+
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+PyObject *kernel_adopt(const State *state, fusec_function *function) {
+    Kernel *kernel = (Kernel *)PyType_GenericAlloc((PyTypeObject *)state->kernel_type, 0);
+    if (kernel)
+        kernel->function = function;
+    else
+        fusec_function_free(function);
+    return (PyObject *)kernel;
+}
+
+static void kernel_free(PyObject *self) {
+    fusec_function_free(((Kernel *)self)->function);
+    free_instance(self);
+}
+
+// Results. The library allocates them, so that they are like any other tensor of its own.
+
+static PyObject *tuple_of(const int64_t *numbers, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *call_empty(const State *state, const Library *library, const DLTensor *like,
+                            PyObject *shape, PyObject *dtype) {
+    if (library == &state->numpy)
+        return PyObject_CallFunctionObjArgs(library->empty, shape, dtype, NULL);
+    PyObject *strides = tuple_of(like->strides, like->ndim);
+    PyObject *tensor =
+        strides ? PyObject_CallFunctionObjArgs(library->empty, shape, strides, dtype, NULL) : NULL;
+    Py_XDECREF(strides);
+    return tensor;
+}
+
+static PyObject *empty_like(const State *state, const Library *library, const DLTensor *like) {
+    DType kind = DTYPE_F32;
+    dtype_from_dlpack(like->dtype, &kind);
+    PyObject *dtype = PyObject_GetItem(library->dtypes, state->dtype_names[kind]);
+    PyObject *shape = dtype ? tuple_of(like->shape, like->ndim) : NULL;
+    PyObject *tensor = shape ? call_empty(state, library, like, shape, dtype) : NULL;
+    Py_XDECREF(shape);
+    Py_XDECREF(dtype);
+    return tensor;
+}
+
+// The first use of a large, fresh tensor is otherwise bound by page faults.
+static void advise_huge_pages(char *data, size_t bytes) {
+    size_t skipped = -(uintptr_t)data % HUGE_PAGE;
+    if (bytes >= skipped + HUGE_PAGE)
+        (void)madvise(data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+static PyObject *allocate_result(const State *state, const Library *library, const fusec_plan *plan,
+                                 int index, void **address) {
+    PyObject *result = empty_like(state, library, fusec_plan_result(plan, index));
+    View view = {0};
+    if (result && !view_read(&view, state, library, result))
+        Py_CLEAR(result);
+    *address = view.tensor.data;
+    view_release(&view);
+    if (result)
+        advise_huge_pages(*address, fusec_plan_result_bytes(plan, index));
+    return result;
+}
+
+// Calls.
+
+static PyObject *run_plan(const State *state, const Arguments *arguments, const fusec_plan *plan) {
+    int count = fusec_plan_result_count(plan);
+    void *addresses[count + 1];
+    PyObject *results = PyTuple_New(count);
+    for (int i = 0; results && i < count; i++) {
+        PyObject *result = allocate_result(state, arguments->library, plan, i, &addresses[i]);
+        if (!result || PyTuple_SetItem(results, i, result) < 0)
+            Py_CLEAR(results);
+    }
+    if (!results)
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    fusec_status status = fusec_plan_run(plan, arguments->addresses, addresses, NULL);
+    PyEval_RestoreThread(thread);
+    if (!succeeded(state, status))
+        Py_CLEAR(results);
+    return results;
+}
+
+// The results of a forward plan, and beside them what its backward part takes of its outputs.
+static PyObject *hand_over(const fusec_plan *plan, int argument_count, PyObject *outputs) {
+    int count = fusec_plan_result_count(plan), result_count = count - fusec_plan_saved_count(plan);
+    PyObject *kept = PyTuple_New(count);
+    for (int i = 0; kept && i < count; i++) {
+        bool is_read = i >= result_count || fusec_plan_backward_reads(plan, argument_count + i);
+        PyTuple_SetItem(kept, i, Py_NewRef(is_read ? PyTuple_GetItem(outputs, i) : Py_None));
+    }
+    PyObject *results = kept ? PyTuple_GetSlice(outputs, 0, result_count) : NULL;
+    PyObject *both = results ? PyTuple_Pack(2, results, kept) : NULL;
+    Py_XDECREF(results);
+    Py_XDECREF(kept);
+    Py_DECREF(outputs);
+    return both;
+}
+
+// Planning finds the code for these arguments, and may compile it.
+static PyObject *call(PyObject *self, PyObject *values, bool is_forward) {
+    const State *state = state_of(self);
+    Arguments arguments;
+    if (!arguments_read(&arguments, self, values))
+        return NULL;
+    fusec_plan *plan = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    fusec_status status =
+        fusec_plan_create(((Kernel *)self)->function, arguments.items, arguments.count, &plan);
+    PyEval_RestoreThread(thread);
+
+    PyObject *results = succeeded(state, status) ? run_plan(state, &arguments, plan) : NULL;
+    if (results && is_forward)
+        results = hand_over(plan, arguments.count, results);
+    fusec_plan_free(plan);
+    arguments_release(&arguments);
+    return results;
+}
+
+static PyObject *kernel_run(PyObject *self, PyObject *values) {
+    return call(self, values, false);
+}
+
+static PyObject *kernel_run_forward(PyObject *self, PyObject *values) {
+    return call(self, values, true);
+}
+
+// Gradients.
+
+static bool read_positions(const State *state, PyObject *tuple, int *positions, int *count) {
+    if (PyTuple_Size(tuple) > MAX_PARAMETERS) {
+        PyErr_Format(state->error, "at most %d gradients can be taken at once", MAX_PARAMETERS);
+        return false;
+    }
+    *count = (int)PyTuple_Size(tuple);
+    for (int i = 0; i < *count && !PyErr_Occurred(); i++)
+        positions[i] = (int)PyLong_AsLong(PyTuple_GetItem(tuple, i));
+    return !PyErr_Occurred();
+}
+
+static PyObject *kernel_differentiate(PyObject *self, PyObject *args) {
+    const State *state = state_of(self);
+    int positions[MAX_PARAMETERS];
+    fusec_gradient_options options = {.size = sizeof options, .wanted = positions};
+    PyObject *wanted = NULL;
+    if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &wanted, &options.checkpoint) ||
+        !read_positions(state, wanted, positions, &options.wanted_count))
+        return NULL;
+
+    fusec_function *function = ((Kernel *)self)->function;
+    fusec_function *whole = NULL, *forward = NULL, *backward = NULL;
+    fusec_status status = fusec_function_differentiate(function, &options, &whole);
+    if (status == FUSEC_OK)
+        status = fusec_function_differentiate_split(function, &options, &forward, &backward);
+    if (succeeded(state, status))
+        return Py_BuildValue("NNN", kernel_adopt(state, forward), kernel_adopt(state, backward),
+                             kernel_adopt(state, whole));
+    fusec_function_free(whole);
+    return NULL;
+}
+
+static PyMethodDef methods[] = {
+    {"run", kernel_run, METH_O, NULL},
+    {"run_forward", kernel_run_forward, METH_O, NULL},
+    {"differentiate", kernel_differentiate, METH_VARARGS, NULL},
+    {"emit", kernel_emit, METH_VARARGS, NULL},
+    {"explain", kernel_explain, METH_O, NULL},
+    {"outline", kernel_outline, METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {{Py_tp_dealloc, kernel_free}, {Py_tp_methods, methods}, {0}};
+
+PyType_Spec kernel_spec = {
+    .name = "fusec._core.Kernel",
+    .basicsize = sizeof(Kernel),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = slots,
+};
