@@ -51,7 +51,8 @@ function(fusec_define_llvm_library)
     string(REPLACE " " ":" names "${names}")
     target_link_options(fusec_llvm_library INTERFACE LINKER:--exclude-libs,${names}
                         LINKER:--gc-sections)
-    string(APPEND libraries " -Wl,--as-needed ${system} -lstdc++")
+    # Its C++ library too, which could otherwise shut out a later one that the process needs.
+    string(APPEND libraries " -l:libstdc++.a -Wl,--as-needed ${system}")
   else()
     fusec_ask_llvm(libraries --link-shared --libfiles)
   endif()

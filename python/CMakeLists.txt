@@ -21,6 +21,13 @@ target_link_options(fusec_python PRIVATE LINKER:--version-script=${exports})
 set_target_properties(fusec_python PROPERTIES PREFIX "" OUTPUT_NAME _core SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
 
+# A shared LLVM would load the system's C++ library, and a PyTorch from conda, imported later, would
+# find it too old. Asking for it here, without a RUNPATH, gets the one that Python itself prefers.
+if(NOT FUSEC_STATIC_LLVM)
+  target_link_options(fusec_python PRIVATE LINKER:--disable-new-dtags
+                      LINKER:--push-state,--no-as-needed,-l:libstdc++.so.6,--pop-state)
+endif()
+
 if(SKBUILD)
   install(TARGETS fusec_python DESTINATION fusec)
   install(TARGETS fusec_command DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -141,7 +141,8 @@ static bool read_value(const Reader *reader, PyObject *value) {
 
 // One block holds the three arrays.
 static bool allocate(Arguments *arguments, Py_ssize_t count) {
-    View *views = PyMem_Calloc((size_t)count, sizeof(View) + sizeof(fusec_argument) + sizeof(void *));
+    View *views =
+        PyMem_Calloc((size_t)count, sizeof(View) + sizeof(fusec_argument) + sizeof(void *));
     if (!views) {
         PyErr_NoMemory();
         return false;

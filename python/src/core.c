@@ -127,9 +127,9 @@ static bool make_types(PyObject *module, State *state) {
 
 static int execute(PyObject *module) {
     State *state = PyModule_GetState(module);
-    state->error = PyErr_NewExceptionWithDoc(
-        "fusec.Error", "A program, an argument or the data in one is wrong.", PyExc_RuntimeError,
-        NULL);
+    state->error = PyErr_NewExceptionWithDoc("fusec.Error",
+                                             "A program, an argument or the data in one is wrong.",
+                                             PyExc_RuntimeError, NULL);
     bool made = PyModule_AddObjectRef(module, "Error", state->error) == 0 &&
                 PyModule_AddStringConstant(module, "VERSION", fusec_version()) == 0 &&
                 make_names(state) && make_types(module, state);
@@ -177,9 +177,8 @@ static PyMethodDef functions[] = {
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, execute}, {0}};
 
 static PyModuleDef definition = {
-    PyModuleDef_HEAD_INIT,  .m_name = "fusec._core", .m_size = sizeof(State),
-    .m_methods = functions, .m_slots = slots,        .m_traverse = traverse,
-    .m_clear = clear,       .m_free = release,
+    PyModuleDef_HEAD_INIT, .m_name = "fusec._core", .m_size = sizeof(State), .m_methods = functions,
+    .m_slots = slots,      .m_traverse = traverse,  .m_clear = clear,        .m_free = release,
 };
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -22,7 +22,8 @@ static PyObject *program_new(PyTypeObject *type, PyObject *args, PyObject *keywo
         return NULL;
     fusec_module *module = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    fusec_status status = source ? fusec_module_parse(source, file, &module) : fusec_module_load(file, &module);
+    fusec_status status =
+        source ? fusec_module_parse(source, file, &module) : fusec_module_load(file, &module);
     PyEval_RestoreThread(thread);
     if (!succeeded(PyType_GetModuleState(type), status))
         return NULL;
@@ -45,11 +46,11 @@ static PyObject *describe_parameters(const FunctionInfo *info) {
     PyObject *list = PyList_New(0);
     for (int i = 0; list && i < info->parameter_count; i++) {
         const ParameterInfo *parameter = &info->parameters[i];
-        if (!append_new(list, Py_BuildValue("sNzNz", parameter->name,
-                                            PyBool_FromLong(parameter->is_const),
-                                            parameter->default_text,
-                                            PyBool_FromLong(parameter->default_is_string),
-                                            parameter->annotation)))
+        if (!append_new(list,
+                        Py_BuildValue("sNzNz", parameter->name,
+                                      PyBool_FromLong(parameter->is_const), parameter->default_text,
+                                      PyBool_FromLong(parameter->default_is_string),
+                                      parameter->annotation)))
             Py_CLEAR(list);
     }
     return list;
@@ -163,12 +164,9 @@ static PyObject *program_read(PyObject *self, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
-    {"functions", program_functions, METH_O, NULL},
-    {"kernel", program_kernel, METH_VARARGS, NULL},
-    {"entry", program_entry, METH_NOARGS, NULL},
-    {"source", program_source, METH_NOARGS, NULL},
-    {"read", program_read, METH_VARARGS, NULL},
-    {0},
+    {"functions", program_functions, METH_O, NULL}, {"kernel", program_kernel, METH_VARARGS, NULL},
+    {"entry", program_entry, METH_NOARGS, NULL},    {"source", program_source, METH_NOARGS, NULL},
+    {"read", program_read, METH_VARARGS, NULL},     {0},
 };
 
 static PyType_Slot slots[] = {

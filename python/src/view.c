@@ -79,8 +79,13 @@ static bool describe_tensor(View *view, const DLTensor *lent) {
         view->strides[d] = lent->strides ? lent->strides[d] : 0;
         is_empty |= lent->shape[d] == 0;
     }
-    view->tensor = (DLTensor){tensor_address(lent), lent->device, lent->ndim, lent->dtype,
-                              view->shape, lent->strides ? view->strides : NULL, 0};
+    view->tensor = (DLTensor){tensor_address(lent),
+                              lent->device,
+                              lent->ndim,
+                              lent->dtype,
+                              view->shape,
+                              lent->strides ? view->strides : NULL,
+                              0};
     return is_empty || (lent->data && is_aligned(&view->tensor));
 }
 

@@ -1,0 +1,108 @@
+"""RNNCell, GRUCell and LSTMCell: PyTorch's, with another forward pass."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusec._core import Error
+from fusec._function import Function
+from fusec._module import std
+from fusec.nn._common import (
+    Activation,
+    Versioned,
+    check_tensor,
+    choose_activation,
+    read_activation,
+    read_states,
+)
+
+
+class _Cell(Versioned, torch.nn.RNNCellBase):
+    activation: str
+
+    def _step(self, function: Function, x: Tensor, hx: Any, state_count: int) -> Any:
+        weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        check_tensor("input", x, None, weights[0])
+        if x.dim() not in (1, 2) or x.shape[-1] != self.input_size:
+            raise Error(
+                f"'input' must have 1 or 2 dimensions, the last of size {self.input_size}, but has "
+                f"the shape {list(x.shape)}"
+            )
+        shapes = [(*x.shape[:-1], self.hidden_size)] * state_count
+        if hx is None:
+            states = [x.new_zeros(shape) for shape in shapes]
+        else:
+            states = read_states(hx, shapes, weights[0])
+        return function(x, *states, *weights, self.activation)
+
+    def extra_repr(self) -> str:
+        bias = "" if self.bias else ", bias=False"
+        activation = "" if self.activation == "tanh" else f", activation={self.activation!r}"
+        return f"{self.input_size}, {self.hidden_size}{bias}{activation}"
+
+
+class RNNCell(_Cell, torch.nn.RNNCell):
+    """`torch.nn.RNNCell`, with `activation` as for `RNN`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, nonlinearity, device, dtype)
+        self.activation = choose_activation(nonlinearity, activation)
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        h: Tensor = self._step(std.rnn_cell, input, hx, 1)
+        return h
+
+
+class GRUCell(_Cell, torch.nn.GRUCell):
+    """`torch.nn.GRUCell`, with `activation` as for `GRU`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation = "tanh",
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+        self.activation = read_activation(activation)
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        h: Tensor = self._step(std.gru_cell, input, hx, 1)
+        return h
+
+
+class LSTMCell(_Cell, torch.nn.LSTMCell):
+    """`torch.nn.LSTMCell`, with `activation` as for `LSTM`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation = "tanh",
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+        self.activation = read_activation(activation)
+
+    def forward(
+        self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        states: tuple[Tensor, Tensor] = self._step(std.lstm_cell, input, hx, 2)
+        return states

@@ -1,0 +1,86 @@
+"""What all of the layers share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusec._core import Error
+from fusec._function import Function
+from fusec._program import PICKLE_FORMAT, STANDARD, check_format
+from fusec._torch import dress, first_of_subclass
+
+Activation = str | Function
+
+
+class Versioned(torch.nn.Module):
+    """A pickle holds the format, the constructor's arguments and PyTorch's own state."""
+
+    def _derive(self) -> None:
+        """Sets the attributes that follow from the constructor's arguments."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())  # type: ignore[no-untyped-call]
+        state.pop("_derived", None)
+        return state | {"fusec_format": PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_format(state.pop("fusec_format"))
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._derive()
+
+
+def read_activation(activation: Activation) -> str:
+    """The activation as text, having checked that it names or defines a function."""
+    if isinstance(activation, Function):
+        activation = activation._as_argument(STANDARD)
+    if not isinstance(activation, str):
+        raise Error(f"'activation' must be text or a fusec.Function, not {activation!r}")
+    value = Function(STANDARD, "rnn_cell")._convert(activation, _ACTIVATION)
+    if not isinstance(value, bytes):
+        raise Error(
+            f"the activation {activation!r} is neither a standard function, such as 'selu', nor "
+            "source text, such as 'fn act(x) { return x * sigmoid(x) }'"
+        )
+    return activation
+
+
+_ACTIVATION = STANDARD.definitions["rnn_cell"].parameters[-1]._replace(name="activation")
+
+
+def choose_activation(nonlinearity: str, activation: Activation | None) -> str:
+    """For an Elman network, which PyTorch's own argument also sets."""
+    if nonlinearity not in ("tanh", "relu"):
+        raise Error(f"'nonlinearity' is 'tanh' or 'relu': give {nonlinearity!r} as 'activation'")
+    if activation is not None and nonlinearity != "tanh":
+        raise Error("give either 'nonlinearity' or 'activation', not both")
+    return read_activation(nonlinearity if activation is None else activation)
+
+
+def check_tensor(name: str, value: Any, shape: tuple[int, ...] | None, weight: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise Error(f"'{name}' must be a tensor, not a {type(value).__name__}")
+    if shape is not None and value.shape != shape:
+        raise Error(f"'{name}' must have the shape {list(shape)}, not {list(value.shape)}")
+    if value.dtype != weight.dtype and not torch.is_autocast_enabled("cpu"):
+        raise Error(f"'{name}' is {value.dtype}, but the weights are {weight.dtype}")
+
+
+def read_states(hx: Any, shapes: Sequence[tuple[int, ...]], weight: Tensor) -> list[Tensor]:
+    """A single state is given as a tensor, and several as a tuple."""
+    if len(shapes) == 1:
+        check_tensor("hx", hx, shapes[0], weight)
+        return [hx]
+    if not isinstance(hx, (tuple, list)) or len(hx) != len(shapes):
+        raise Error(f"'hx' must be a tuple of {len(shapes)} tensors")
+    for index, shape in enumerate(shapes):
+        check_tensor(f"hx[{index}]", hx[index], shape, weight)
+    return list(hx)
+
+
+def dress_all(results: list[Tensor], given: Sequence[Any]) -> list[Tensor]:
+    """PyTorch's ops around a call keep the class of a subclass, but not its attributes."""
+    source = None if torch.compiler.is_dynamo_compiling() else first_of_subclass(given)
+    return results if source is None else [dress(result, source) for result in results]

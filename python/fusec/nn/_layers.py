@@ -1,0 +1,169 @@
+"""RNN, GRU and LSTM. They do not derive from PyTorch's, which torch.compile refuses."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from fusec._core import Error
+from fusec._function import Function
+from fusec._module import compile, std
+from fusec.nn._common import Activation, choose_activation, read_activation
+from fusec.nn._stack import Shape, Stack, check_flag
+
+_PROJECTED = """
+# An LSTM layer whose output, and so its state h, is narrowed by w_hr.
+fn projected_lstm(x, h, c, w_ih, w_hh, b_ih, b_hh, w_hr, const act, const reverse, lengths)
+    -> (y, h_n, c_n) {
+  y = scan(xt in x, reverse=reverse, lengths=lengths) {
+    i, f, g, o = chunk(linear(xt, w_ih, b_ih) + linear(h, w_hh, b_hh), 4)
+    c = sigmoid(f) * c + sigmoid(i) * act(g)
+    h = linear(sigmoid(o) * act(c), w_hr)
+    yield h
+  }
+  return y, h, c
+}
+"""
+
+
+def _plain_and_checkpointed(function: Function) -> tuple[Function, Function]:
+    return function, function.with_options(checkpoint=True)
+
+
+_FUNCTIONS = {
+    function.__name__: _plain_and_checkpointed(function)
+    for function in (std.rnn, std.gru, std.lstm, compile(_PROJECTED).projected_lstm)
+}
+
+
+class _Standard(Stack):
+    _function: ClassVar[str]
+    _gates: ClassVar[int]
+
+    def _build(self, bias: bool, proj_size: int, activation: str, device: Any, dtype: Any) -> None:
+        check_flag("bias", bias)
+        if not isinstance(proj_size, int) or not 0 <= proj_size < self.hidden_size:
+            raise Error(f"'proj_size' must be 0, or less than 'hidden_size', not {proj_size!r}")
+        self.bias = bias
+        self.proj_size = proj_size
+        self.activation = activation
+        rows, width = self._gates * self.hidden_size, proj_size or self.hidden_size
+        for layer in range(self.num_layers):
+            inputs = width * len(self._suffixes(layer)) if layer > 0 else self.input_size
+            shapes = {
+                "weight_ih": (rows, inputs),
+                "weight_hh": (rows, width),
+                "bias_ih": (rows,),
+                "bias_hh": (rows,),
+                "weight_hr": (proj_size, self.hidden_size),
+            }
+            self._add_layer(layer, [shapes[name] for name in self._weight_names()], device, dtype)
+        self.reset_parameters()
+
+    def _weight_names(self) -> Sequence[str]:
+        biases = ["bias_ih", "bias_hh"] if self.bias else []
+        return ["weight_ih", "weight_hh", *biases, *(["weight_hr"] if self.proj_size else [])]
+
+    def _state_shapes(self) -> Sequence[Shape]:
+        return [(self.hidden_size,)]
+
+    def _scan(
+        self,
+        x: Tensor,
+        states: list[Tensor],
+        weights: list[Tensor],
+        reverse: bool,
+        lengths: Tensor | None,
+    ) -> Sequence[Tensor]:
+        plain, checkpointed = _FUNCTIONS["projected_lstm" if self.proj_size else self._function]
+        function = checkpointed if self.checkpoint else plain
+        filled = weights if self.bias else [*weights[:2], None, None, *weights[2:]]
+        results: Sequence[Tensor] = function(x, *states, *filled, self.activation, reverse, lengths)
+        return results
+
+    def extra_repr(self) -> str:
+        return self._describe(proj_size=0, bias=True, activation="tanh")
+
+
+class RNN(_Standard):
+    """`torch.nn.RNN`. `activation` is a standard name or source text, in place of `nonlinearity`."""
+
+    _function, _gates = "rnn", 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation | None = None,
+        checkpoint: bool = False,
+    ) -> None:
+        super().__init__(
+            input_size, hidden_size, num_layers, batch_first, dropout, bidirectional, checkpoint
+        )
+        self.nonlinearity = nonlinearity
+        self._build(bias, 0, choose_activation(nonlinearity, activation), device, dtype)
+
+
+class GRU(_Standard):
+    """`torch.nn.GRU`. `activation`, a standard name or source text, is that of the new gate."""
+
+    _function, _gates = "gru", 3
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation = "tanh",
+        checkpoint: bool = False,
+    ) -> None:
+        super().__init__(
+            input_size, hidden_size, num_layers, batch_first, dropout, bidirectional, checkpoint
+        )
+        self._build(bias, 0, read_activation(activation), device, dtype)
+
+
+class LSTM(_Standard):
+    """`torch.nn.LSTM`. `activation`, a standard name or source text, replaces both its tanh."""
+
+    _function, _gates = "lstm", 4
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        activation: Activation = "tanh",
+        checkpoint: bool = False,
+    ) -> None:
+        super().__init__(
+            input_size, hidden_size, num_layers, batch_first, dropout, bidirectional, checkpoint
+        )
+        self._build(bias, proj_size, read_activation(activation), device, dtype)
+
+    def _state_shapes(self) -> Sequence[Shape]:
+        return [(self.proj_size or self.hidden_size,), (self.hidden_size,)]

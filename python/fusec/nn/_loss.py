@@ -1,0 +1,33 @@
+"""CrossEntropyLoss: PyTorch's, with another forward pass."""
+
+import torch
+from torch import Tensor
+
+from fusec._module import compile
+from fusec.nn._common import Versioned
+
+# The conversion happens inside the kernel, so the logits are not copied.
+_LOSS = compile("""
+fn loss(x, target, weight, ignore_index, const widen, const reduction = "mean",
+        const label_smoothing = 0.0) {
+  if widen and dtype(x) != f64 { x = cast(x, f32) }
+  return cross_entropy(x, target, weight, ignore_index, reduction, label_smoothing)
+}
+""").loss
+
+
+class CrossEntropyLoss(Versioned, torch.nn.CrossEntropyLoss):
+    """`torch.nn.CrossEntropyLoss`. Under autocast its result is float32, as PyTorch's is."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        widen = torch.is_autocast_enabled("cpu")
+        loss: Tensor = _LOSS(
+            input,
+            target,
+            self.weight,
+            self.ignore_index,
+            widen,
+            self.reduction,
+            self.label_smoothing,
+        )
+        return loss

@@ -1,0 +1,218 @@
+"""All of a recurrent layer but its step: layers, directions, layouts, lengths and dropout."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
+
+from fusec._core import Error
+from fusec.nn._common import Versioned, check_tensor, dress_all, read_states
+from fusec.nn._packing import Packing
+
+Shape = tuple[int, ...]
+
+
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, int) or isinstance(value, bool) or value <= 0:
+        raise Error(f"'{name}' must be a positive integer, not {value!r}")
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise Error(f"'{name}' must be True or False, not {value!r}")
+
+
+class Stack(Versioned):
+    """A subclass says what a layer's weights and states are, and runs it in one direction."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int,
+        batch_first: bool,
+        dropout: float,
+        bidirectional: bool,
+        checkpoint: bool,
+    ) -> None:
+        super().__init__()
+        check_positive("input_size", input_size)
+        check_positive("hidden_size", hidden_size)
+        check_positive("num_layers", num_layers)
+        check_flag("batch_first", batch_first)
+        if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= dropout <= 1:
+            raise Error(f"'dropout' must be a probability, not {dropout!r}")
+        if dropout > 0 and num_layers == 1:
+            warnings.warn("dropout acts between layers, and there is only one", stacklevel=3)
+        self.input_size = input_size
+        self.hidden_size = hidden_size
+        self.num_layers = num_layers
+        self.batch_first = batch_first
+        self.dropout = float(dropout)
+        self.bidirectional = bidirectional
+        self.checkpoint = checkpoint
+
+    def _weight_names(self) -> Sequence[str]:
+        """Those of one layer and direction, without their suffix."""
+        raise NotImplementedError
+
+    def _state_shapes(self) -> Sequence[Shape]:
+        """Those of one row of the batch."""
+        raise NotImplementedError
+
+    def _scan(
+        self,
+        x: Tensor,
+        states: list[Tensor],
+        weights: list[Tensor],
+        reverse: bool,
+        lengths: Tensor | None,
+    ) -> Sequence[Tensor]:
+        """The output, and then the last states."""
+        raise NotImplementedError
+
+    def _suffixes(self, layer: int) -> list[str]:
+        return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
+
+    def _add_layer(self, layer: int, shapes: Sequence[Shape], device: Any, dtype: Any) -> None:
+        for suffix in self._suffixes(layer):
+            for name, shape in zip(self._weight_names(), shapes, strict=True):
+                weight = torch.empty(shape, device=device, dtype=dtype)
+                self.register_parameter(name + suffix, torch.nn.Parameter(weight))
+
+    def reset_parameters(self) -> None:
+        """Draws each from the uniform distribution within 1 / sqrt(hidden_size) of zero."""
+        bound = 1 / math.sqrt(self.hidden_size)
+        for weight in self.parameters():
+            torch.nn.init.uniform_(weight, -bound, bound)
+
+    def flatten_parameters(self) -> None:
+        """Does nothing, as PyTorch's does on the CPU."""
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The weights of each layer and direction."""
+        names = self._weight_names()
+        return [
+            [getattr(self, name + suffix) for name in names]
+            for layer in range(self.num_layers)
+            for suffix in self._suffixes(layer)
+        ]
+
+    def forward(
+        self,
+        input: Tensor | PackedSequence,
+        hx: Any = None,
+        lengths: Tensor | Sequence[int] | None = None,
+    ) -> tuple[Any, Any]:
+        """Gives the output and the last state, as PyTorch's layers do.
+
+        `lengths` has a number of steps for each row of the batch. Past it, a row's state stays as
+        it is and its output is zero.
+        """
+        weights = self.all_weights
+        data = input.data if isinstance(input, PackedSequence) else input
+        like = weights[0][0] if weights[0] else data
+        self._check_input(data, like, (2,) if isinstance(input, PackedSequence) else (2, 3))
+        if not isinstance(input, PackedSequence):
+            results = self._run_padded(input, hx, lengths, weights, like)
+        elif lengths is None:
+            results = self._run_packed(Packing(input), hx, weights, like)
+        else:
+            raise Error("a PackedSequence has its own lengths")
+
+        given = [data, *(hx if isinstance(hx, (tuple, list)) else [hx]), lengths]
+        y, *last = dress_all(results, given + [w for group in weights for w in group])
+        output = PackedSequence(y, *input[1:]) if isinstance(input, PackedSequence) else y
+        return output, last[0] if len(last) == 1 else tuple(last)
+
+    def _check_input(self, data: Tensor, like: Tensor, ranks: tuple[int, ...]) -> None:
+        check_tensor("input", data, None, like)
+        if data.dim() not in ranks or data.shape[-1] != self.input_size:
+            raise Error(
+                f"'input' must have {' or '.join(map(str, ranks))} dimensions, the last of size "
+                f"{self.input_size}, but has the shape {list(data.shape)}"
+            )
+
+    def _read_states(self, hx: Any, batch: Shape, like: Tensor) -> list[Tensor] | None:
+        if hx is None:
+            return None
+        count = self.num_layers * (2 if self.bidirectional else 1)
+        return read_states(hx, [(count, *batch, *shape) for shape in self._state_shapes()], like)
+
+    def _run_padded(
+        self, x: Tensor, hx: Any, lengths: Any, weights: list[list[Tensor]], like: Tensor
+    ) -> list[Tensor]:
+        if x.dim() == 2:
+            states = self._read_states(hx, (), like)
+            states = states and [state.unsqueeze(1) for state in states]
+            results = self._run(x.unsqueeze(1), states, _read_lengths(lengths, ()), weights, None)
+            return [result.squeeze(1) for result in results]
+        x = x.transpose(0, 1) if self.batch_first else x
+        batch = (x.shape[1],)
+        states = self._read_states(hx, batch, like)
+        y, *last = self._run(x, states, _read_lengths(lengths, batch), weights, None)
+        return [y.transpose(0, 1) if self.batch_first else y, *last]
+
+    def _run_packed(
+        self, packing: Packing, hx: Any, weights: list[list[Tensor]], like: Tensor
+    ) -> list[Tensor]:
+        states = self._read_states(hx, (packing.rows,), like)
+        states = states and [packing.sort(state) for state in states]
+        x = packing.pad(packing.packed.data)
+        y, *last = self._run(x, states, packing.lengths, weights, packing)
+        return [packing.pack(y), *map(packing.unsort, last)]
+
+    def _run(
+        self,
+        x: Tensor,
+        states: list[Tensor] | None,
+        lengths: Tensor | None,
+        weights: list[list[Tensor]],
+        packing: Packing | None,
+    ) -> list[Tensor]:
+        """Takes [steps, batch, features] through every layer."""
+        directions = 2 if self.bidirectional else 1
+        zeros = [] if states else [x.new_zeros((x.shape[1], *s)) for s in self._state_shapes()]
+        lasts = []
+        for layer in range(self.num_layers):
+            if layer > 0 and self.dropout > 0 and self.training:
+                x = self._drop(x, packing)
+            outputs = []
+            for index in range(layer * directions, (layer + 1) * directions):
+                first = [state[index] for state in states] if states else zeros
+                y, *last = self._scan(x, first, weights[index], index % directions == 1, lengths)
+                outputs.append(y)
+                lasts.append(last)
+            x = torch.cat(outputs, 2) if self.bidirectional else outputs[0]
+        return [x, *[torch.stack(group) for group in zip(*lasts, strict=True)]]
+
+    def _drop(self, x: Tensor, packing: Packing | None) -> Tensor:
+        """With PyTorch's own draws, so that one seed gives its layer's results."""
+        if packing is None:
+            return torch.nn.functional.dropout(x, self.dropout)
+        return packing.pad(torch.nn.functional.dropout(packing.pack(x), self.dropout))
+
+    def _describe(self, **defaults: object) -> str:
+        """The sizes, and the arguments that differ from these defaults and the common ones."""
+        common = {"num_layers": 1, "batch_first": False, "dropout": 0, "bidirectional": False}
+        changed = [
+            f", {name}={getattr(self, name)!r}"
+            for name, default in (common | defaults | {"checkpoint": False}).items()
+            if getattr(self, name) != default
+        ]
+        return f"{self.input_size}, {self.hidden_size}{''.join(changed)}"
+
+
+def _read_lengths(lengths: Any, batch: Shape) -> Tensor | None:
+    if lengths is None:
+        return None
+    tensor = lengths if isinstance(lengths, Tensor) else torch.tensor(lengths, device="cpu")
+    if tensor.shape != batch:
+        raise Error(f"'lengths' must have the shape {list(batch)}, not {list(tensor.shape)}")
+    return tensor if batch else tensor.unsqueeze(0)
