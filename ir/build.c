@@ -183,6 +183,12 @@ Node *build_joined_result(Graph *graph, Node *scan, int index) {
                   (Attributes){.index = index}, &scan, 1);
 }
 
+Node *build_composite(Graph *graph, const char *name, Integers settings, Nodes operands) {
+    const Node *value = operands.items[0];
+    return append(graph, OP_COMPOSITE, value->dtype, value->shape,
+                  (Attributes){.text = name, .settings = settings}, operands.items, operands.count);
+}
+
 void build_check(Graph *graph, Node *condition, Node *detail0, Node *detail1, const char *text) {
     append(graph, OP_CHECK, DTYPE_BOOL, condition->shape, (Attributes){.text = text},
            (Node *[]){condition, detail0, detail1}, 1 + (detail0 != NULL) + (detail1 != NULL));

@@ -48,6 +48,9 @@ Node *build_result(Graph *graph, Node *owner, int index);
 // For a scan in blocks: the sequence of which each block yields a part.
 Node *build_joined_result(Graph *graph, Node *scan, int index);
 
+// `operands` starts with the value.
+Node *build_composite(Graph *graph, const char *name, Integers settings, Nodes operands);
+
 // Either detail may be NULL, the first only if both are.
 void build_check(Graph *graph, Node *condition, Node *detail0, Node *detail1, const char *text);
 

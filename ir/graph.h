@@ -26,6 +26,7 @@ typedef struct {
 typedef struct Node Node;
 typedef struct Region Region;
 typedef VEC(Node *) Nodes;
+typedef VEC(int64_t) Integers;
 
 // ir/ops.def says which of these an op has, and what they mean. The rest are zero.
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     const Size *block;
     const Atom *counter; // goes with `block`
     const char *text;
+    Integers settings;
 } Attributes;
 
 // scan

@@ -252,8 +252,11 @@ static void attributes(Parser *parser, Node *node) {
         attr->counter =
             size_new_variable(parser->graph->sizes, word(parser), scan_iterations(node));
     }
-    if (has & ATTR_TEXT && accept(parser, "text="))
-        attr->text = string(parser);
+    if (has & ATTR_TEXT)
+        attr->text = accept(parser, "text=") ? string(parser) : "";
+    for (bool more = has & ATTR_SETTINGS && accept(parser, "settings="); more;
+         more = accept(parser, ","))
+        VEC_PUSH(parser->job, attr->settings, integer(parser, INT64_MIN, INT64_MAX));
 }
 
 static Node *parameter(Parser *parser, const char *name, const Node *model) {

@@ -74,6 +74,8 @@ static void print_attributes(Text *text, const Node *node) {
         text_print(text, " text=");
         text_quote(text, attr->text);
     }
+    for (int i = 0; i < attr->settings.count; i++)
+        text_print(text, "%s%" PRId64, i ? "," : " settings=", attr->settings.items[i]);
 }
 
 static void print_parameter(Text *text, const Parameter *parameter, int rank) {

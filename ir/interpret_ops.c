@@ -230,6 +230,10 @@ void run_node(Run *run, const Node *node) {
         *out = filled(run, node, (Scalar){.integer = run_size(run, node->attr.size)});
         break;
     case OP_IOTA: *out = iota(run, node); break;
+    case OP_LIBRARY: // only the CPU's passes make one
+        job_fail(run->heap.job, FAILURE_INTERNAL,
+                 "internal error: a library call cannot be interpreted");
+    case OP_COMPOSITE:
     case OP_SAVED:
     case OP_RESHAPE: *out = reshape(run, node); break;
     case OP_BROADCAST: *out = broadcast(run, node); break;

@@ -154,6 +154,8 @@ Scalar interpret_scalar(Op op, DType from, DType to, const Scalar *operands) {
     case OP_SLICE:
     case OP_UNFOLD:
     case OP_SAVED:
+    case OP_COMPOSITE:
+    case OP_LIBRARY:
     case OP_CONCAT:
     case OP_GATHER:
     case OP_SCATTER_ADD:

@@ -93,6 +93,9 @@ typedef struct {
     // Named "fusec_prepare", or NULL. It fills Frame.prepared from the bound parameters alone, once
     // before any run. It is given the same inputs and scratch as a run, but no other buffers.
     LoopFunction *prepare;
+    // With n of these (ir/library.h), a call runs `run` n + 1 times, with a library call between.
+    // It then takes one more input after the graph's own: how many library calls are done.
+    VEC(const struct LibraryCall *) library_calls;
     const Size *shared_bytes, *thread_bytes, *prepared_bytes;
     const Size *useful_threads;    // at least 1; more than this would only slow a run down
     VEC(const char *) fault_texts; // as the text of a `check`

@@ -48,6 +48,7 @@ enum {
     ATTR_LENGTHS = 1 << 10,
     ATTR_BLOCK = 1 << 11,
     ATTR_TEXT = 1 << 12,
+    ATTR_SETTINGS = 1 << 13,
 };
 
 typedef struct {

@@ -56,6 +56,8 @@ static RowAxis to_result(const Rows *rows, const Node *node, int operand) {
 RowAxis rows_in_operand(const Rows *rows, const Node *node, int operand) {
     RowAxis axis = rows->axes[node->id];
     const Shape *shape = &node->in[operand]->shape;
+    if (node->op == OP_COMPOSITE && operand == 0)
+        return axis;
     if (axis.dim == SHARED || op_info(node->op)->class == CLASS_CONTROL)
         return shared;
     if (size_is(rows->count, 1))
@@ -141,7 +143,7 @@ static void follow(Analysis *analysis, const Region *region) {
         else if (node->op == OP_RESULT)
             learn(analysis, node, rows_of_result(&analysis->rows, node));
         else
-            for (int i = 0; i < node->in_count; i++)
+            for (int i = 0; i < (node->op == OP_COMPOSITE ? 1 : node->in_count); i++)
                 learn(analysis, node, to_result(&analysis->rows, node, i));
     }
 }

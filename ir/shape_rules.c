@@ -62,6 +62,10 @@ static bool rule_cast(Subject s) {
     return shapes_agree(s.in, s.out, 0);
 }
 
+static bool rule_composite(Subject s) {
+    return s.node->in_count > 0 && keeps_dtype(s) && rule_cast(s);
+}
+
 static bool rule_compare(Subject s) {
     return s.node->dtype == DTYPE_BOOL && operands_are(s, 0, s.node->in[0]->dtype);
 }

@@ -12,6 +12,7 @@ typedef struct {
     bool has_fma;
     int64_t l1_bytes, l2_bytes; // of one core
     int threads;                // how many to cut the work for; the code is right with any number
+    const struct Libraries *libraries; // see ir/library.h; NULL to generate everything
 } Target;
 
 #endif

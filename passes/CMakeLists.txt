@@ -1,13 +1,13 @@
 fusec_component(fusec_passes
   SOURCES pipeline.c flops.c
           # On graph IR.
-          simplify.c cse.c dce.c primal.c lengths.c invariants.c
+          simplify.c cse.c dce.c primal.c composites.c lengths.c invariants.c
           steps.c block.c hoist.c sink.c products.c expand.c split.c contract.c
           # Differentiation.
           gradient.c gradient_rules.c gradient_scan.c adjoint.c saving.c checkpoint.c
           # Scheduling for the CPU.
           schedule.c schedule_print.c view_index.c
-          fusion.c fusion_products.c fusion_scans.c fusion_stages.c
+          fusion.c fusion_library.c fusion_products.c fusion_scans.c fusion_stages.c
           order.c splits.c group.c tile.c in_place.c memory.c vectorize.c register_tile.c
           # To loop IR.
           lower.c lower_index.c lower_product.c lower_reduce.c lower_stage.c

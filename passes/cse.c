@@ -36,7 +36,7 @@ static bool repeats(const void *earlier, const void *later) {
 
 static Node *visit(Rewriter *rewriter, const Node *old) {
     Node *node = rewrite_copy(rewriter, old);
-    if (node->body)
+    if (node->body || op_info(node->op)->attributes & ATTR_SETTINGS)
         return node;
     uint64_t hash = hash_node(node);
     Node *earlier = table_find(rewriter->data, hash, repeats, node);

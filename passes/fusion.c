@@ -405,6 +405,8 @@ static void fuse_node(Fusion *fusion, const Node *node) {
     else if (node->op == OP_PARAM)
         settle_in(fusion, node,
                   (Place){fusion->schedule->arrays.items[node->attr.index], fusion->positions});
+    else if (node->op == OP_LIBRARY)
+        fuse_library_call(fusion, node);
     else if (class == CLASS_CONTROL)
         (node->op == OP_SCAN ? fuse_scan : fuse_result)(fusion, node);
     else if (class == CLASS_EFFECT)

@@ -83,6 +83,8 @@ int rank_here(const Fusion *fusion, const Stage *stage);
 // How many times over the node would be computed, if each of its uses computed it.
 double repetition(const Fusion *fusion, const Node *node);
 
+void add_access(Fusion *fusion, Stage *stage, Access access);
+
 // Orders the stage's terms and lists its accesses.
 void finish_stage(Fusion *fusion, Stage *stage);
 
@@ -93,6 +95,9 @@ bool stage_takes_product(const Fusion *fusion, const Stage *stage, const Node *d
 // Why this use cannot be a column of a register tile, or NULL if it can.
 const char *why_not_column(const Fusion *fusion, const Term *use);
 void make_columns(Fusion *fusion, Terms uses);
+
+// passes/fusion_library.c.
+void fuse_library_call(Fusion *fusion, const Node *node);
 
 // Scans: passes/fusion_scans.c. It calls back into passes/fusion.c.
 

@@ -207,7 +207,7 @@ static void place_term(Fusion *fusion, Term *root) {
     }
 }
 
-static void add_access(Fusion *fusion, Stage *stage, Access access) {
+void add_access(Fusion *fusion, Stage *stage, Access access) {
     VEC_PUSH(fusion->job, stage->accesses, job_copy(fusion->job, &access, 1, sizeof access));
 }
 

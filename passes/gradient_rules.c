@@ -282,6 +282,7 @@ static void rule_custom_grad(Rule r) {
 #define rule_leaf NULL, "it has no operands"
 #define rule_discrete NULL, "it gives no float, or takes none"
 #define rule_flat NULL, "its slope is zero wherever it has one"
+#define rule_late NULL, "it is made only after differentiation"
 #define rule_stop NULL, "stopping the gradient is its purpose"
 
 static const struct {

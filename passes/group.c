@@ -102,7 +102,7 @@ static Item *on_its_own(const Schedule *schedule, Item *kernel) {
 }
 
 static bool is_serial(const Item *item) {
-    return item->kind == ITEM_KERNEL && item->splits.count == 0;
+    return item->kind == ITEM_KERNEL && item->splits.count == 0 && !item_library_call(item);
 }
 
 // Small kernels run on one thread, and neighbours that do need no barrier.

@@ -37,6 +37,8 @@ static bool stage_has(const Overwrite *overwrite, const Stage *stage,
 }
 
 static bool reads_only_what_it_writes(const Overwrite *overwrite, const Stage *stage) {
+    if (stage->call)
+        return false;
     FOR_EACH (read, stage->accesses)
         FOR_EACH (write, stage->accesses)
             if (reads_old(overwrite, read) && writes_new(overwrite, write) &&

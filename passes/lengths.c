@@ -52,7 +52,7 @@ static bool has_rows(const Padding *padding, const Node *old) {
 // Whether the node spreads a value over the rows, so that its gradient sums over them.
 static bool spreads(const Padding *padding, const Node *old) {
     for (int i = 0; i < old->in_count && has_rows(padding, old); i++)
-        if (old->op != OP_RESULT && dtype_is_float(old->in[i]->dtype) &&
+        if (op_info(old->op)->class != CLASS_CONTROL && dtype_is_float(old->in[i]->dtype) &&
             rows_in_operand(&padding->rows, old, i).dim < 0)
             return true;
     return false;

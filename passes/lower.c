@@ -1,4 +1,5 @@
 // Turns a schedule into loop IR: kernels, scans and barriers here, stages in lower_stage.c.
+#include "ir/library.h"
 #include "passes/lowering.h"
 
 // A thread is worth waking for this much work.
@@ -83,22 +84,60 @@ static void lower_items(Lowering *lowering, Items items) {
     }
 }
 
+static LibraryArray library_array(const Node *value, const Array *array) {
+    bool is_buffer = array->kind == ARRAY_PARAMETER || array->kind == ARRAY_RESULT;
+    return (LibraryArray){value->dtype, value->shape, is_buffer ? array->id : -1,
+                          array->byte_offset};
+}
+
+static void add_library_call(LoopProgram *program, const Stage *stage) {
+    const Node *node = stage->call;
+    LibraryArray *operands = NEW_ARRAY(program->job, LibraryArray, node->in_count);
+    for (int i = 0; i < node->in_count; i++)
+        operands[i] = library_array(node->in[i], stage->accesses.items[i]->place.array);
+    LibraryCall call = {node->attr.text, node->attr.settings, node->in_count, operands,
+                        library_array(node, VEC_LAST(stage->accesses)->place.array)};
+    VEC_PUSH(program->job, program->library_calls, job_copy(program->job, &call, 1, sizeof call));
+}
+
+static bool calls_a_library(Items items) {
+    FOR_EACH (item, items)
+        if (item_library_call(item))
+            return true;
+    return false;
+}
+
+// Where the code goes that follows the library calls so far.
+static Block *begin_region(Lowering *lowering, Block *entry) {
+    enter(lowering, entry);
+    Inst *done = plain(lowering, INST_INPUT);
+    done->index = lowering->schedule->graph->inputs.count;
+    return &loop_if(&lowering->builder,
+                    index_op(lowering, OP_EQ, done, lowering->builder.program->library_calls.count))
+                ->body;
+}
+
 // Each item is a function of its own, since the back end's time grows faster than a function.
 static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items items) {
     LoopProgram *program = lowering->builder.program;
-    Block calls = {0};
+    Block body = {0}, *region = calls_a_library(items) ? begin_region(lowering, &body) : &body;
     FOR_EACH (item, items) {
+        if (item_library_call(item)) {
+            add_library_call(program, item_library_call(item));
+            region = begin_region(lowering, &body);
+            continue;
+        }
         LoopFunction *part =
             loop_add_function(program, job_format(lowering->job, "%s_%d", name, item_index));
         enter(lowering, &part->body);
         lower_item(lowering, item);
-        enter(lowering, &calls);
-        if (item->waits)
+        enter(lowering, region);
+        if (item->waits && region->count)
             plain(lowering, INST_BARRIER);
         loop_append(&lowering->builder, &(Inst){.kind = INST_CALL, .callee = part});
     }
     LoopFunction *entry = loop_add_function(program, name);
-    entry->body = calls;
+    entry->body = body;
     return entry;
 }
 

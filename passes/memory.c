@@ -57,7 +57,7 @@ static void close_scan(Planner *planner, int start) {
 
 static void find_lives(Planner *planner, Items items) {
     FOR_EACH (item, items) {
-        planner->phase += item->waits || item->scan;
+        planner->phase += item->waits || item->scan || item_library_call(item);
         if (item->scan) {
             int start = planner->phase;
             find_lives(planner, item->body);
@@ -69,6 +69,7 @@ static void find_lives(Planner *planner, Items items) {
         FOR_EACH (stage, stages)
             FOR_EACH (access, stage->accesses)
                 note_use(planner, item, access);
+        planner->phase += item_library_call(item) != NULL;
     }
 }
 

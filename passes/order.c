@@ -64,7 +64,7 @@ static bool can_prepare(const Schedule *schedule, const Stage *stage, const int 
             return false;
         reads |= access->reads;
     }
-    return reads && !mentions_inputs(stage);
+    return reads && !stage->call && !mentions_inputs(stage);
 }
 
 static int *count_writers(const Schedule *schedule) {
@@ -74,6 +74,8 @@ static int *count_writers(const Schedule *schedule) {
     FOR_EACH (stage, stages) {
         FOR_EACH (access, stage->accesses) {
             int id = access->place.array->id;
+            // A library is handed only buffers and scratch, so it counts as writing its operands.
+            writers[id] += stage->call != NULL;
             writers[id] += access->writes && latest[id] != stage;
             latest[id] = access->writes ? stage : latest[id];
         }

@@ -17,6 +17,7 @@ Pass pass_tidy; // the three together
 // Removes custom_grad and detach. The passes below need that, and no scan with lengths.
 Pass pass_primal;
 Pass pass_lengths;
+Pass pass_composites;
 
 // Lowers lengths so that padding reaches no gradient either. It keeps custom_grad.
 Pass pass_lengths_for_gradient;

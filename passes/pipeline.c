@@ -29,6 +29,7 @@ static const struct {
     {"dce", pass_dce, "remove dead code"},
     {"tidy", pass_tidy, "simplify, cse and dce together"},
     {"primal", pass_primal, "drop what only differentiation needs"},
+    {"composites", pass_composites, "leave each composite op to a library or to its definition"},
     {"lengths", pass_lengths, "turn lengths into selects"},
     {"invariants", pass_invariants, "move what is the same in every step out of scans"},
     {"checkpoint", pass_checkpoint, "cut scans into blocks that their gradients run again"},
@@ -44,9 +45,10 @@ static const struct {
 };
 
 static Pass *const pipeline[] = {
-    pass_primal, pass_lengths,    pass_tidy,  pass_invariants, pass_tidy,       pass_block,
-    pass_hoist,  pass_dce,        pass_sink,  pass_tidy,       pass_invariants, pass_expand,
-    pass_tidy,   pass_invariants, pass_split, pass_contract,   pass_dce,
+    pass_primal,     pass_composites, pass_dce,        pass_lengths, pass_tidy,
+    pass_invariants, pass_tidy,       pass_block,      pass_hoist,   pass_dce,
+    pass_sink,       pass_tidy,       pass_invariants, pass_expand,  pass_tidy,
+    pass_invariants, pass_split,      pass_contract,   pass_dce,
 };
 
 // Merging comes first, since a rule may need to see that two operands are one.
@@ -99,7 +101,8 @@ static int pass_named(Job *job, const char *name) {
 
 // With only the passes that a schedule cannot do without.
 static void print_scheduled(Text *out, Graph *graph, const Target *target, bool as_loops) {
-    Pass *const needed[] = {pass_primal, pass_lengths, pass_expand, pass_dce};
+    Pass *const needed[] = {pass_primal,  pass_composites, pass_dce,
+                            pass_lengths, pass_expand,     pass_dce};
     for (int i = 0; i < COUNT_OF(needed); i++)
         run(needed[i], graph, target);
     const Schedule *schedule = make_schedule(graph, target);

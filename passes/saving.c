@@ -150,5 +150,6 @@ void choose_saved(Graph *graph, const Region *region, Saving *savings) {
 
 bool is_costly(const Node *node) {
     OpClass class = op_info(node->op)->class;
-    return class == CLASS_PRODUCT || class == CLASS_REDUCE || node->op == OP_SCATTER_ADD;
+    return class == CLASS_PRODUCT || class == CLASS_REDUCE || node->op == OP_SCATTER_ADD ||
+           node->op == OP_COMPOSITE;
 }

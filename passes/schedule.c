@@ -20,6 +20,11 @@ Stages item_stages(Job *job, const Item *item) {
     return stages;
 }
 
+const Stage *item_library_call(const Item *item) {
+    const Stage *stage = item->kind == ITEM_KERNEL ? item->body.items[0]->stage : item->stage;
+    return stage && stage->call ? stage : NULL;
+}
+
 bool place_mentions(Place place, const Atom *variable) {
     for (int d = 0; d < place.array->shape.rank; d++)
         if (size_mentions(place.index[d], variable))

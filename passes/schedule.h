@@ -133,6 +133,7 @@ typedef enum {
     STAGE_PLAIN, // other work of the same extents may join it
     STAGE_CLOSED,
     STAGE_PACK,
+    STAGE_LIBRARY, // no loops, only `call` and its accesses: the operands, then the result
 } StageKind;
 
 struct Stage {
@@ -145,6 +146,7 @@ struct Stage {
     VEC(Product *) products;
     VEC(Access *) accesses;
     Nest nest;
+    const Node *call;
 };
 
 // An axis that all the stages of a kernel share, and how it is cut into tiles.
@@ -196,6 +198,9 @@ LoopProgram *schedule_lower(const Schedule *schedule);
 
 Item *item_create(Job *job, Item model);
 Stages item_stages(Job *job, const Item *item);
+
+// The library call that the item is or consists of, or NULL.
+const Stage *item_library_call(const Item *item);
 
 bool place_mentions(Place place, const Atom *variable);
 const Size *place_offset(SizePool *pool, Place place); // once memory is planned

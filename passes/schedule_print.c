@@ -59,7 +59,10 @@ static void print_sink(Text *text, const Sink *sink) {
 
 static void print_stage_head(Text *text, const Stage *stage) {
     const Nest *nest = &stage->nest;
-    text_print(text, "%s", stage->kind == STAGE_PACK ? "pack" : "stage");
+    if (stage->call)
+        text_print(text, "library %s", stage->call->attr.text);
+    else
+        text_print(text, "%s", stage->kind == STAGE_PACK ? "pack" : "stage");
     for (int a = 0; a < stage->axis_count; a++) {
         text_print(text, "%s%s%s < ", a ? ", " : " ", stage->axes[a].reduced ? "reduce " : "",
                    stage->axes[a].position->name);
@@ -78,7 +81,10 @@ static void print_head(Text *text, const Item *item) {
         size_print(text, scan_iterations(item->scan));
         text_print(text, "%s", item->scan->attr.reverse ? ", reversed" : "");
     } else {
-        text_print(text, "kernel %s", item->splits.count ? "in tiles of " : "on one thread");
+        text_print(text, "kernel %s",
+                   item->splits.count        ? "in tiles of "
+                   : item_library_call(item) ? "between regions"
+                                             : "on one thread");
     }
     FOR_EACH (split, item->splits) {
         text_print(text, "%s", split_index ? ", " : "");

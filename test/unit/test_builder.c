@@ -208,7 +208,8 @@ static void every_op_is_built_as_from_text(void **state) {
     build_definitions_and_statements(ops_seen);
     for (int op = 0; op < OP_COUNT; op++) {
         // No program can spell these two: only passes make them.
-        bool is_internal = op == OP_FMA || op == OP_SCATTER_ADD || op == OP_SAVED;
+        bool is_internal = op == OP_FMA || op == OP_SCATTER_ADD || op == OP_SAVED ||
+                           op == OP_LIBRARY || op == OP_COMPOSITE;
         if (ops_seen[op] == is_internal)
             fail_msg("'%s' was %sbuilt", op_info((Op)op)->name, is_internal ? "" : "not ");
     }

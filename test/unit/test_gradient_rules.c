@@ -49,6 +49,8 @@ static const char *const programs[OP_COUNT] = {
                  "%z: f64[3, 10] = concat %p, %q, %r, %f dim=1",
     [OP_UNFOLD] = "%z: f64[2, 4, 2] = unfold %a dim=0 step=1",
     [OP_SAVED] = UNARY("saved"),
+    [OP_COMPOSITE] =
+        "%v: f64[3, 4] = mul %a, %b\n %z: f64[3, 4] = composite %v, %a, %b text=\"mul\"",
     [OP_CONCAT] = "%z: f64[9, 4] = concat %a, %b, %a dim=0",
     [OP_GATHER] = INDEX "%z: f64[3, 4] = gather %a, %n dim=1",
     [OP_SCATTER_ADD] = INDEX "%z: f64[3, 5] = scatter_add %a, %n dim=1",

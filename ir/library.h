@@ -1,0 +1,29 @@
+// Composite ops that a vendor library computes, as steps of a call between its generated regions.
+#ifndef FUSEC_IR_LIBRARY_H
+#define FUSEC_IR_LIBRARY_H
+
+#include "ir/graph.h"
+
+// The libraries at hand. `choose` gives the name of one that computes this `composite` node
+// exactly, and faster than its definition would be; or NULL, and says why not.
+typedef struct Libraries {
+    const char *(*choose)(const Node *composite, const char **why_not);
+} Libraries;
+
+// A dense, row-major array.
+typedef struct {
+    DType dtype;
+    Shape shape;
+    int buffer;              // its place in Frame.buffers, or -1
+    const Size *byte_offset; // else its place in Frame.scratch
+} LibraryArray;
+
+typedef struct LibraryCall {
+    const char *name; // of the composite
+    Integers settings;
+    int operand_count;
+    const LibraryArray *operands;
+    LibraryArray result; // it overlaps no operand
+} LibraryCall;
+
+#endif
