@@ -6,8 +6,8 @@ endif()
 # The library, with the linker putting our functions between its parts.
 add_library(differential MODULE $<TARGET_OBJECTS:fusec_runtime> machine.c noise.c team.c)
 target_link_libraries(differential PRIVATE fusec_runtime fusec_llvm_library m)
-foreach(function backend_host_target barrier_wait family_prepared pipeline_compile run_node
-                 LLVMCreateTargetMachine)
+foreach(function backend_host_target barrier_wait family_prepared item_parallel_work
+                 item_work pipeline_compile run_node LLVMCreateTargetMachine)
   target_link_options(differential PRIVATE LINKER:--wrap=${function})
 endforeach()
 

@@ -19,6 +19,7 @@ class Setup:
 
     cpu: str | None = None
     cache_divisor: int = 1
+    slowness: int = 1
     optimized: bool = False  # by LLVM's code generator, which then takes most of the time
     threads: int = 1
     race: bool = False  # real threads, which do not take turns
@@ -26,6 +27,10 @@ class Setup:
     bound: bool = False
     strided: bool = False
     specials: bool = False  # NaN and infinities among the data
+    bad_indices: bool = False
+    order: int = 0  # how many times it is differentiated
+    split: bool = False  # the last time into a forward and a backward function
+    checkpoint: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Case:
     program: Program
     calls: tuple[Sizes, ...]
     setup: Setup
+    smooth: bool  # finite differences can check its gradient
 
     def __str__(self) -> str:
         calls = "".join(f"# sizes {sizes}\n" for sizes in self.calls)
@@ -42,19 +48,26 @@ class Case:
 
 def make_case(seed: int) -> Case:
     rng = random.Random(seed)
-    program, calls = generate(rng)
+    order = rng.choice([0] * 5 + [1] * 4 + [2])
+    smooth = order > 0 and rng.random() < 0.4
+    program, calls = generate(rng, smooth)
     setup = Setup(
         cpu=rng.choice([None] * 4 + [CPUS[0], *CPUS]),
         cache_divisor=rng.choice([1, 1, 8, 64, 512]),
+        slowness=rng.choice([1, 30, 1000, 1000, 200_000, 200_000]),
         optimized=rng.random() < 0.15,
         threads=rng.choice([1, 1, 2, 2, 3, 3, 4, 7]),
         race=rng.random() < 0.15,
         dynamic=rng.random() < 0.3,
         bound=rng.random() < 0.35,
         strided=rng.random() < 0.3,
-        specials=rng.random() < 0.15,
+        specials=not smooth and rng.random() < 0.15,
+        bad_indices=order == 0 and rng.random() < 0.15,
+        order=order,
+        split=order > 0 and rng.random() < 0.5,
+        checkpoint=order > 0 and rng.random() < 0.3,
     )
-    return Case(seed, program, tuple(calls), setup)
+    return Case(seed, program, tuple(calls[: 3 - order]), setup, smooth)
 
 
 def random_values(case: Case, parameter: Parameter, sizes: Sizes, seed: int) -> np.ndarray:
@@ -62,7 +75,11 @@ def random_values(case: Case, parameter: Parameter, sizes: Sizes, seed: int) -> 
     shape = tuple(evaluate(dim, sizes) for dim in parameter.value.shape)
     extent = evaluate(parameter.extent, sizes)
     if parameter.fill in ("index", "lengths"):
-        return rng.integers(0, max(1, extent + (parameter.fill == "lengths")), shape)
+        limit = extent + (parameter.fill == "lengths")
+        values = np.array(rng.integers(0, max(1, limit), shape))
+        if case.setup.bad_indices and values.size:
+            values.flat[rng.integers(values.size)] = rng.choice([-1, limit, 2**31 - 1, -(2**31)])
+        return values
     if dtype not in tensors.FLOATS:
         low, high = {"bool": (0, 2), "u8": (0, 256)}.get(dtype, (-100, 100))
         return rng.integers(low, high, shape)
@@ -94,4 +111,5 @@ def make_arguments(case: Case, sizes: Sizes) -> Arguments:
 
 def is_bound(case: Case, name: str) -> bool:
     """Most weights are, and a few other arguments."""
-    return case.setup.bound and seed_of(case, name) % 100 < (90 if name[0] == "w" else 25)
+    percent = {"w": 90, "#": 0}.get(name[0], 25)
+    return case.setup.bound and seed_of(case, name) % 100 < percent

@@ -53,8 +53,7 @@ class Expectation:
             self.bounds[name] = np.maximum(self.bounds[name], spread)
 
     def check(self, results: Results) -> None:
-        for name, expected in self.results.items():
-            got = results[name]
+        for (name, expected), got in zip(self.results.items(), results.values(), strict=True):
             if (got.dtype, got.stored.shape) != (expected.dtype, expected.stored.shape):
                 raise Mismatch(f"{name} is {got.dtype}{list(got.stored.shape)}")
             self.check_values(name, got.values())

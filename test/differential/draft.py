@@ -214,4 +214,10 @@ class Draft:
         known = [value for value in known if (value.dtype, value.shape) == (dtype, shape)]
         if known and self.chance(0.2):
             return self.rng.choice(known)
-        return self.parameter(dtype, shape, "weight", depth)
+        weight = self.parameter(dtype, shape, "weight", depth)
+        if self.chance(0.85):
+            return weight
+        templates = ["tanh({0})", "{0} * 0.5", "{0}[::-1]", "cat(({0}[1:], {0}[:1]))"]
+        computed = self.fresh("v", dtype, shape)
+        self.scope.statements.append(Assign(computed, self.rng.choice(templates), (weight,)))
+        return computed

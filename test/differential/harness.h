@@ -9,10 +9,16 @@
 // Declares both, with the type of the function.
 #define WRAP(function) __typeof__(function) __wrap_##function, __real_##function
 
-// Later compilations are for this processor (NULL: the host), with caches that many times
-// smaller. They use all their threads, however little work there is.
-// Without `optimized`, LLVM's code generator takes its quick path.
-FUSEC_API void harness_set_machine(const char *cpu, int cache_divisor, bool optimized);
+typedef struct {
+    const char *cpu;   // NULL for the host's; it must outlive the compilations
+    int cache_divisor; // its caches are this many times smaller
+    int slowness;      // work seems this many times larger, so that less is worth sharing out
+    bool optimized;    // without it, LLVM's code generator takes its quick path
+} Machine;
+
+// Later compilations are for this machine. They use all their threads, however little work there
+// is.
+FUSEC_API void harness_set_machine(const Machine *wanted);
 
 // Whether the host can run code for a processor of the host's architecture.
 FUSEC_API bool harness_can_run(const char *cpu);

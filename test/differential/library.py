@@ -8,7 +8,7 @@ from tensors import Tensor
 
 DEVICE_CPU, DEVICE_REF = 0, 3
 ERROR_PROGRAM, ERROR_ARGUMENT = 1, 2
-ARG_TENSOR, ARG_INT, ARG_FLOAT = 1, 2, 3
+ARG_TENSOR, ARG_INT, ARG_FLOAT, ARG_NONE = 1, 2, 3, 5
 
 TYPE_CODES = {"f32": 2, "f64": 2, "f16": 2, "bf16": 4, "u8": 1, "bool": 6}
 DL_TYPES = {
@@ -16,7 +16,8 @@ DL_TYPES = {
     for dtype in tensors.DTYPES
 }
 
-Arguments = dict[str, Tensor | int | float]
+# In order. One whose name starts with "#" goes by position alone.
+Arguments = dict[str, Tensor | int | float | None]
 
 
 class DLTensor(c.Structure):
@@ -55,6 +56,15 @@ class Options(c.Structure):
     ]
 
 
+class Machine(c.Structure):
+    _fields_ = [
+        ("cpu", c.c_char_p),
+        ("cache_divisor", c.c_int),
+        ("slowness", c.c_int),
+        ("optimized", c.c_bool),
+    ]
+
+
 class TeamOptions(c.Structure):
     _fields_ = [("most", c.c_int), ("backwards", c.c_bool)]
 
@@ -79,12 +89,15 @@ def describe(tensor: Tensor) -> DLTensor:
     )
 
 
-def to_argument(name: str, value: Tensor | int | float) -> Argument:
+def to_argument(name: str, value: Tensor | int | float | None) -> Argument:
+    label = None if name.startswith("#") else name.encode()
     if isinstance(value, Tensor):
-        return Argument(ARG_TENSOR, Payload(tensor=c.pointer(describe(value))), name.encode())
+        return Argument(ARG_TENSOR, Payload(tensor=c.pointer(describe(value))), label)
     if isinstance(value, int):
-        return Argument(ARG_INT, Payload(integer=value), name.encode())
-    return Argument(ARG_FLOAT, Payload(real=value), name.encode())
+        return Argument(ARG_INT, Payload(integer=value), label)
+    if isinstance(value, float):
+        return Argument(ARG_FLOAT, Payload(real=value), label)
+    return Argument(ARG_NONE, Payload(), label)
 
 
 def to_array(arguments: Arguments) -> c.Array:
@@ -108,6 +121,12 @@ class Library:
         api.harness_can_run.restype = c.c_bool
         api.harness_set_noise.argtypes = [c.c_uint64]
         self.team = TeamOptions(1, False)
+
+    def pretend(self, cpu: str | None, cache_divisor: int, slowness: int, optimized: bool) -> None:
+        """The host stands in for a processor whose code it cannot run."""
+        name = cpu.encode() if cpu and self.api.harness_can_run(cpu.encode()) else None
+        self.machine = Machine(name, cache_divisor, slowness, optimized)
+        self.api.harness_set_machine(c.byref(self.machine))
 
     def check(self, status: int) -> None:
         if status:
@@ -150,6 +169,8 @@ class Function:
             dtype = next(d for d, codes in DL_TYPES.items() if codes == (result.code, result.bits))
             shape = tuple(result.shape[d] for d in range(result.ndim))
             name = api.fusec_plan_result_name(plan, i).decode()
+            while name in results:
+                name += "'"
             results[name] = tensors.blank(dtype, shape, at_end)
         return results
 

@@ -2,29 +2,24 @@
 #include "test/differential/harness.h"
 
 #include "codegen/llvm/backend.h"
-#include "passes/pipeline.h"
+#include "passes/schedule.h"
 #include "runtime/family.h"
 
 #include <llvm-c/TargetMachine.h>
-#include <stdio.h>
 #include <string.h>
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names.
 WRAP(backend_host_target);
 WRAP(pipeline_compile);
+WRAP(item_work);
+WRAP(item_parallel_work);
 WRAP(family_prepared);
 WRAP(LLVMCreateTargetMachine);
 
-static struct {
-    char cpu[32];
-    int cache_divisor;
-    bool optimized;
-} machine = {.cache_divisor = 1};
+static Machine machine = {.cache_divisor = 1, .slowness = 1};
 
-void harness_set_machine(const char *cpu, int cache_divisor, bool optimized) {
-    snprintf(machine.cpu, sizeof machine.cpu, "%s", cpu ? cpu : "");
-    machine.cache_divisor = cache_divisor;
-    machine.optimized = optimized;
+void harness_set_machine(const Machine *wanted) {
+    machine = *wanted;
 }
 
 bool harness_can_run(const char *cpu) {
@@ -39,8 +34,8 @@ bool harness_can_run(const char *cpu) {
 }
 
 Target __wrap_backend_host_target(Job *job) {
-    Target target = *machine.cpu ? backend_named_target(job, NULL, machine.cpu)
-                                 : __real_backend_host_target(job);
+    Target target = machine.cpu ? backend_named_target(job, NULL, machine.cpu)
+                                : __real_backend_host_target(job);
     target.l1_bytes /= machine.cache_divisor;
     target.l2_bytes /= machine.cache_divisor;
     return target;
@@ -53,6 +48,14 @@ LLVMTargetMachineRef __wrap_LLVMCreateTargetMachine(LLVMTargetRef target, const 
     return __real_LLVMCreateTargetMachine(target, triple, cpu, features,
                                           machine.optimized ? level : LLVMCodeGenLevelNone,
                                           relocation, model);
+}
+
+const Size *__wrap_item_work(SizePool *pool, const Item *item) {
+    return size_times(__real_item_work(pool, item), machine.slowness);
+}
+
+const Size *__wrap_item_parallel_work(SizePool *pool, const Item *item) {
+    return size_times(__real_item_parallel_work(pool, item), machine.slowness);
 }
 
 Compilation __wrap_pipeline_compile(Graph *graph, const Target *target) {

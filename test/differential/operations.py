@@ -14,7 +14,8 @@ SMOOTH_MAPS = """tanh({0}); sigmoid({0}); -{0}; {0} * 0.5; {0} + 1; 1 - {0}; {0}
     leaky_relu({0}); (1.5 + tanh({0})) ** 1.5; logsigmoid({0})"""
 ROUGH_MAPS = "floor({0} * 3); round({0}); ceil({0}); sign({0}); detach({0}); {0} * 0; {0} % 0.75"
 SMOOTH_PAIRS = """{0} + {1}; {0} + {1}; {1} + {0}; {0} - {1}; {1} - {0}; {0} * {1}; {1} * tanh({0});
-    {0} / (1 + {1} * {1}); maximum({0}, {1}); minimum({1}, {0}); {0} * sigmoid({1}) + {1}"""
+    {0} / (1 + {1} * {1}); maximum({0}, {1}); minimum({1}, {0}); {0} * sigmoid({1}) + {1};
+    gated({0}, {1})"""
 INTEGER_MAPS = "-{0}; ~{0}; abs({0}); {0} + 1; {0} * 3; {0} // 3; {0} % 5; {0} ** 2; {0} & 7"
 INTEGER_PAIRS = """{0} + {1}; {0} - {1}; {0} * {1}; {0} & {1}; {0} | {1}; {0} ^ {1};
     maximum({0}, {1}); minimum({0}, {1}); {0} // ({1} | 1); {0} % ({1} | 1)"""
@@ -298,15 +299,11 @@ def gates(d: Draft) -> Value:
 
 def convolution(d: Draft) -> Value:
     x = d.pick_float()
-    require(len(x.shape) == 3 and d.least(x.shape[2]) >= 3 and d.least(x.shape[1]) > 0)
-    batch, channels, length = x.shape
-    if d.chance(0.3):
-        template = one_of(d, "max_pool1d({0}, 2); avg_pool1d({0}, 2)")
-        return d.emit(x.dtype, (batch, channels, f"({length} // 2)"), template, x)
-    outputs = d.any_dim()
-    d.afford((*x.shape, outputs, "3"), MOST_TERMS)
-    weight = d.weight(x.dtype, (outputs, channels, "3"), f"3*{channels}")
-    return d.emit(x.dtype, (batch, outputs, length), "conv1d({0}, {1}, padding=1)", x, weight)
+    require(len(x.shape) == 3 and d.least(x.shape[1]) >= 3)
+    batch, length, channels = x.shape
+    shape = (batch, f"({length} - 2)", f"({channels}*3)")
+    patches = d.emit(x.dtype, shape, f"reshape(unfold({{0}}, 1, 3, 1), {as_tuple(shape)})", x)
+    return d.project(patches, d.any_dim())
 
 
 WEIGHTS = {

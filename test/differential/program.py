@@ -8,6 +8,11 @@ from functools import cache
 Shape = tuple[str, ...]
 Sizes = dict[str, int]
 
+# A function with a gradient of its own, which is the true one.
+GATED = """fn gated(a, b) { return a * sigmoid(b) }
+grad gated(a, b, y, dy) { return dy * sigmoid(b), dy * y * sigmoid(-b) }
+"""
+
 
 @cache
 def _compiled(dim: str):
@@ -188,4 +193,5 @@ def source(program: Program) -> str:
     signature = ", ".join(map(_declaration, all_parameters(program)))
     names = ", ".join(f"out{i}" for i in range(len(program.results)))
     lines = [*_lines(program.body), f"return {_names(program.results)}"]
-    return f"fn f({signature}) -> ({names}) {{\n" + "".join(f"  {x}\n" for x in lines) + "}\n"
+    body = "".join(f"  {line}\n" for line in lines)
+    return f"fn f({signature}) -> ({names}) {{\n{body}}}\n" + (GATED if "gated" in body else "")

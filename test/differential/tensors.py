@@ -59,6 +59,9 @@ class Tensor:
             return (self.stored.astype("u4") << 16).view("f4").astype("f8")
         return self.stored.astype("f8" if self.dtype in FLOATS else "i8")
 
+    def equals(self, other: "Tensor") -> bool:
+        return self.stored.tobytes() == other.stored.tobytes()
+
 
 def blank(dtype: str, shape: tuple[int, ...], at_end: bool) -> Tensor:
     storage = np.dtype(STORAGE[dtype])

@@ -6,10 +6,10 @@ import signal
 import traceback
 from dataclasses import dataclass
 
-from case import Case, is_bound, make_arguments
-from compare import Expectation, Mismatch, Results
-from library import Arguments, Function, Library, LibraryError, Overrun
-from program import source
+from case import Case
+from checks import Refused, check
+from compare import Mismatch
+from library import Library, LibraryError, Overrun
 
 CPU_SECONDS = 120
 
@@ -22,51 +22,6 @@ class Verdict:
     @property
     def failed(self) -> bool:
         return self.kind not in ("passed", "refused")
-
-
-class Refused(Exception):
-    pass
-
-
-def expect(reference: Function, arguments: Arguments) -> Expectation:
-    def run(noise: int) -> Results:
-        reference.library.api.harness_set_noise(noise)
-        return reference(arguments)
-
-    try:
-        return Expectation(run)
-    except LibraryError as error:
-        raise Refused(error) if error.is_refusal else error from None
-
-
-def run_with_teams(case: Case, function: Function, arguments: Arguments) -> Results:
-    """Runs in both orders and with a smaller team than planned. The bits must not change."""
-    team, threads = function.library.team, case.setup.threads
-    team.most, team.backwards = threads, False
-    results = function(arguments, at_end=True)
-    for team.most, team.backwards in {(threads, True), (max(1, threads - 1), True)}:
-        for name, tensor in function(arguments, at_end=False).items():
-            if tensor.stored.tobytes() != results[name].stored.tobytes():
-                raise Mismatch(f"{name} changes with {team.most} threads going backwards")
-    return results
-
-
-def run_compiled(case: Case, function: Function, arguments: Arguments) -> Results:
-    bound = {name: value for name, value in arguments.items() if is_bound(case, name)}
-    rest = {name: value for name, value in arguments.items() if name not in bound}
-    return run_with_teams(case, function.bind(bound) if bound else function, rest)
-
-
-def check(library: Library, case: Case) -> None:
-    setup, text = case.setup, source(case.program)
-    runs_here = setup.cpu and library.api.harness_can_run(setup.cpu.encode())
-    cpu = setup.cpu.encode() if runs_here else None
-    library.api.harness_set_machine(cpu, setup.cache_divisor, setup.optimized)
-    reference = library.reference(text)
-    compiled = library.compiled(text, setup.threads, setup.dynamic, setup.race)
-    for sizes in case.calls:
-        arguments = make_arguments(case, sizes)
-        expect(reference, arguments).check(run_compiled(case, compiled, arguments))
 
 
 def judge(library: Library, case: Case) -> Verdict:
