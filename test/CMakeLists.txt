@@ -18,6 +18,12 @@ add_test(NAME example_builder
 set_tests_properties(example_builder PROPERTIES PASS_REGULAR_EXPRESSION
                      "= -0\\.334 -1\\.06[01] 0\\.526 -0\\.068\n$")
 
+add_test(NAME example_train
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated $<TARGET_FILE:example_train> --steps 100)
+set_tests_properties(example_train PROPERTIES
+                     PASS_REGULAR_EXPRESSION "is below the text's bigram entropy"
+                     FAIL_REGULAR_EXPRESSION "==ERROR: ")
+
 if(FUSEC_PYTHON)
   add_test(NAME math_coefficients
            COMMAND ${FUSEC_PYTHON} ${PROJECT_SOURCE_DIR}/scripts/math_coefficients.py
