@@ -84,20 +84,23 @@ void variant_keep_signature(Variant *variant, const Graph *graph, Precedent prec
         job_fail(variant->job, FAILURE_ARGUMENT, "a size in this call overflows 64 bits");
 }
 
-static bool has_place_of(const Graph *graph, const Node *result, int index) {
+static bool can_replace(const Graph *graph, const Schedule *schedule, int result, int index) {
     const Parameter *parameter = &graph->parameters.items[index];
     const Node *param = graph->body->params.items[index];
-    return !parameter->bound && !parameter->strides && param->dtype == result->dtype &&
-           shape_equal(&param->shape, &result->shape);
+    const Node *value = graph->body->outputs.items[result];
+    if (parameter->bound || parameter->strides || param->dtype != value->dtype)
+        return false;
+    // The interpreter is given a copy of the argument.
+    return !schedule || (shape_equal(&param->shape, &value->shape) &&
+                         schedule_result_can_replace(schedule, result, index));
 }
 
 void variant_keep_replacements(Variant *variant, const Graph *graph, const Schedule *schedule) {
-    FOR_EACH (value, graph->body->outputs) {
-        bool *can_replace = NEW_ARRAY(variant->job, bool, graph->parameters.count);
+    for (int result = 0; result < variant->results.count; result++) {
+        bool *answers = NEW_ARRAY(variant->job, bool, graph->parameters.count);
         for (int i = 0; i < graph->parameters.count; i++)
-            can_replace[i] = has_place_of(graph, value, i) &&
-                             (!schedule || schedule_result_can_replace(schedule, value_index, i));
-        variant->results.items[value_index].can_replace = can_replace;
+            answers[i] = can_replace(graph, schedule, result, i);
+        variant->results.items[result].can_replace = answers;
     }
 }
 
