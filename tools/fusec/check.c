@@ -136,9 +136,10 @@ static const char *judge(Check *check, const Finding *finding, const Tensor *arg
         return finding->at_kink ? "ok, at a kink" : "ok";
     is_excused &= isfinite(finding->gradient);
     check->failures += !is_excused;
-    return job_format(
-        job, "%s: %s is %.6g, but the slope is %.6g", is_excused ? "differs" : "FAILED",
-        place_text(job, argument, finding->element), finding->gradient, finding->slope);
+    return job_format(job, "%s: %s is %.6g, but the slope is %.6g",
+                      is_excused ? "differs" : "FAILED",
+                      place_text(job, argument, finding->element),
+                      isnan(finding->gradient) ? NAN : finding->gradient, finding->slope);
 }
 
 static void print_findings(Check *check, const Finding *findings, const Note *excuse) {

@@ -22,16 +22,20 @@ typedef struct {
     double noise; // how much of it may be rounding
 } Slope;
 
-// Elements that stay as they were, infinite or NaN ones too, have no part in it.
+// Elements that stay as they were, infinite or NaN ones too, have no part in it. But a change may
+// have been too small to show, so the noise is at least that of the largest.
 static void add_change(Slope *slope, const Tensor *before, const Tensor *after,
                        const Tensor *weights, double step) {
     for (int64_t i = 0, count = tensor_elements(before); i < count; i++) {
         double from = tensor_get(before, i).real, to = tensor_get(after, i).real;
         double weight = tensor_get(weights, i).real / step;
-        if (from == to || (isnan(from) && isnan(to)))
+        double noise = fabs(weight * from) * ROUNDING;
+        if (from == to || (isnan(from) && isnan(to))) {
+            slope->noise = isfinite(noise) ? fmax(slope->noise, noise) : slope->noise;
             continue;
+        }
         slope->value += weight * (to - from);
-        slope->noise += fabs(weight) * ROUNDING * fabs(from);
+        slope->noise += noise;
     }
 }
 
