@@ -22,6 +22,7 @@ endfunction()
 
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
 fusec_unit_test(frontend SOURCES test_frontend.c USES fusec_frontend)
+fusec_unit_test(guards SOURCES test_guards.c USES fusec_frontend)
 fusec_unit_test(interpret SOURCES test_interpret.c USES fusec_ir)
 fusec_unit_test(sizes SOURCES test_sizes.c USES fusec_ir)
 fusec_unit_test(gradient_rules SOURCES test_gradient_rules.c USES fusec_passes)
@@ -30,10 +31,14 @@ foreach(topic emit jit ops ulp)
   fusec_unit_test(codegen_${topic} SOURCES test_codegen_${topic}.c kernel.c USES fusec_codegen)
 endforeach()
 
-foreach(topic IN ITEMS binding cache calls errors memory threads variants)
+foreach(topic IN ITEMS binding cache calls errors in_place memory threads variants)
   fusec_unit_test(api_${topic} SOURCES test_api_${topic}.c api.c USES fusec_runtime)
 endforeach()
 target_link_options(test_api_memory PRIVATE
                     LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free)
+foreach(topic IN ITEMS calls values)
+  fusec_unit_test(gradient_${topic} SOURCES test_gradient_${topic}.c derivatives.c api.c
+                  USES fusec_runtime)
+endforeach()
 fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)

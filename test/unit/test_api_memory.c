@@ -102,17 +102,37 @@ static fusec_status use_everything(fusec_device device) {
     return status;
 }
 
+// The same through a backward function, whose result replaces an argument.
+static fusec_status use_gradients(fusec_device device) {
+    fusec_function *function = NULL, *forward = NULL, *backward = NULL;
+    float in[] = {1, 2}, incoming[] = {3, 4};
+    DLTensor x = F32(in, 2), dy = F32(incoming, 2);
+    fusec_options options = {sizeof options, .device = device};
+
+    fusec_status status = fusec_function_create(NULL, "abs", &options, &function);
+    if (!status)
+        status = fusec_function_differentiate_split(function, NULL, &forward, &backward);
+    fusec_function_free(function);
+    if (!status)
+        status = fusec_call(backward, ARGS(ARG(x), {.kind = FUSEC_ARG_NONE}, ARG(dy)), &x, 1);
+    if (!status)
+        assert_close(in, incoming, 2);
+    fusec_function_free(forward);
+    fusec_function_free(backward);
+    return status;
+}
+
 // Under AddressSanitizer each of a job's many small allocations is a request, so only some are
 // refused there.
-static void refuse_each_request(fusec_device device) {
-    assert_ok(use_everything(device));
+static void refuse_each_request(fusec_status (*use)(fusec_device), fusec_device device) {
+    assert_ok(use(device));
     heap.requests = 0;
-    assert_ok(use_everything(device));
+    assert_ok(use(device));
     int64_t total = heap.requests, live = heap.live;
     for (int64_t refused = 1; refused <= total; refused += 1 + total / 200) {
         heap.requests = 0;
         heap.refused = refused;
-        fusec_status status = use_everything(device);
+        fusec_status status = use(device);
         heap.refused = 0;
         if (status != FUSEC_OK) // the disk cache can do without
             assert_error(status, FUSEC_ERROR_MEMORY, "out of memory");
@@ -123,8 +143,10 @@ static void refuse_each_request(fusec_device device) {
 static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state) {
     (void)state;
     fusec_call(NULL, NULL, 0, NULL, 0); // from here on the thread has one message
-    refuse_each_request(FUSEC_DEVICE_REF);
-    refuse_each_request(FUSEC_DEVICE_CPU);
+    refuse_each_request(use_everything, FUSEC_DEVICE_REF);
+    refuse_each_request(use_everything, FUSEC_DEVICE_CPU);
+    refuse_each_request(use_gradients, FUSEC_DEVICE_REF);
+    refuse_each_request(use_gradients, FUSEC_DEVICE_CPU);
 }
 
 int main(void) {
