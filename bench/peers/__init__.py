@@ -1,0 +1,1 @@
+"""Times fusec beside its peers. bench/README.md describes the method."""
