@@ -3,7 +3,7 @@
 // A scan whose rows are independent goes whole into a kernel: each thread then takes its rows
 // through all the steps, with no barrier. If that would starve the threads, they run the scan
 // together instead, sharing out the kernels of each step.
-#include "passes/products.h"
+
 #include "passes/splits.h"
 
 #include <math.h>
@@ -38,9 +38,10 @@ static bool feeds_threads(const Schedule *schedule, const Item *kernel) {
     double pieces = 1;
     FOR_EACH (split, kernel->splits) {
         SplitRole role = split_role(schedule->sizes, stages, split);
-        int least = role.lanes ? target_lanes(schedule->target, DTYPE_F32)
-                    : role.rows && panels_overflow(schedule->target, stages) ? ROWS_THAT_HIDE_A_MISS
-                                                                             : 1;
+        bool waits_for_weights =
+            role.rows && !role.lanes && panels_overflow(schedule->target, stages);
+        int least =
+            waits_for_weights ? ROWS_THAT_HIDE_A_MISS : split_granule(schedule->target, role);
         pieces *= fmax(1, floor(size_estimate(split->extent) / least));
     }
     return kernel->splits.count &&
@@ -101,6 +102,16 @@ static Item *on_its_own(const Schedule *schedule, Item *kernel) {
     return together ? together : kernel;
 }
 
+static bool is_one_piece(const Schedule *schedule, const Item *kernel) {
+    Stages stages = item_stages(schedule->job, kernel);
+    FOR_EACH (split, kernel->splits) {
+        int granule = split_granule(schedule->target, split_role(schedule->sizes, stages, split));
+        if (!size_at_most(split->extent, size_constant(schedule->sizes, granule)))
+            return false;
+    }
+    return true;
+}
+
 static bool is_serial(const Item *item) {
     return item->kind == ITEM_KERNEL && item->splits.count == 0 && !item_library_call(item);
 }
@@ -109,7 +120,8 @@ static bool is_serial(const Item *item) {
 static Items merge_serial(const Schedule *schedule, Items kernels) {
     Items merged = {0};
     FOR_EACH (kernel, kernels) {
-        if (kernel->kind == ITEM_KERNEL && is_small(schedule, kernel))
+        if (kernel->kind == ITEM_KERNEL &&
+            (is_small(schedule, kernel) || is_one_piece(schedule, kernel)))
             kernel->splits.count = 0;
         if (!merged.count || !is_serial(VEC_LAST(merged)) || !is_serial(kernel) ||
             VEC_LAST(merged)->body.count >= MOST_ITEMS) {

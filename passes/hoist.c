@@ -20,7 +20,7 @@ static void hoist_from(Rewriter *rewriter, const Node *old, Nodes *operands, Nod
     bool *wanted = NEW_ARRAY(graph->job, bool, hoisting->node_count);
     FOR_EACH (node, old->body->nodes) {
         wanted[node->id] = hoisting->facts[node->id].hoists;
-        if (wanted[node->id])
+        if (wanted[node->id] && node->op == OP_DOT)
             graph_note(graph, "hoisted", node,
                        "this product depends on no state, and runs over many steps at once");
     }

@@ -1,5 +1,5 @@
 // Turns a scan with lengths into a plain one. Finished rows run through the body too, on their
-// padding, and what they give is dropped.
+// padding, and what they give is dropped. A select after each product lets the scheduler skip it.
 //
 // A gradient must not see that work: zero times NaN is NaN. So for differentiating, each way into
 // the rows' computation gets a select as well, whose gradient cuts finished rows off exactly.
@@ -83,7 +83,7 @@ static Node *rewrite_padded(Rewriter *rewriter, const Node *old) {
     }
     Node *node = graph_append_like(graph, old, in.items, old->shape);
     for (const Padding *padding = lowering->innermost; padding; padding = padding->outer)
-        if (lowering->for_gradient && spreads(padding, old))
+        if ((lowering->for_gradient || old->op == OP_DOT) && spreads(padding, old))
             node = cut_off(graph, padding, padding->rows.axes[old->id], node);
     return node;
 }

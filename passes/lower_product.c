@@ -149,7 +149,7 @@ static void lower_height(Lowering *lowering, int rows, Inst *first, Inst *last) 
     }
 }
 
-void lower_products(Lowering *lowering, Inst *first, Inst *end) {
+void lower_products(Lowering *lowering, Inst *first, Inst *end, Inst *wanted) {
     LoopBuilder *builder = &lowering->builder;
     Heights heights = heights_at_hand(lowering);
     FOR_EACH (product, lowering->stage->products) {
@@ -161,7 +161,7 @@ void lower_products(Lowering *lowering, Inst *first, Inst *end) {
                                          .comment = "sums"});
     }
     Inst *last = heights.exact ? NULL : index_op(lowering, OP_ADD, end, -1);
-    Outside outside = enter(lowering, builder->block);
+    Outside outside = enter(lowering, wanted ? &loop_if(builder, wanted)->body : builder->block);
     for (int h = 0; h < heights.count - 1; h++) {
         Inst *taller = loop_binary(builder, OP_LT,
                                    index_op(lowering, OP_ADD, first, heights.rows[h + 1]), end);

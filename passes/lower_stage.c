@@ -116,13 +116,53 @@ static Outside enter_pieces(Lowering *lowering, Inst **begin, Inst **end, int64_
     return outside;
 }
 
+// How many loops must be open for a term that varies along these axes.
+static int loops_needed(const Nest *nest, unsigned axes) {
+    int count = nest->count;
+    while (count > 0 && !(nest->levels[count - 1].axes & axes))
+        count--;
+    return count;
+}
+
+// The terms that belong inside just this many loops; with `wanted`, only those marked there.
+static void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
+    const Stage *stage = lowering->stage;
+    FOR_EACH (term, stage->terms) {
+        if (loops_needed(&stage->nest, term->axes) != depth || (wanted && !wanted[term->id]))
+            continue;
+        bool is_decided = lowering->branch && term_selects_on(term, stage->skip->condition);
+        lowering->values[term->id] = is_decided ? lowering->values[term->in[lowering->branch]->id]
+                                                : lower_term(lowering, term);
+    }
+}
+
+static Inst *lower_condition(Lowering *lowering) {
+    const Stage *stage = lowering->stage;
+    lower_terms(lowering, stage->nest.count, stage->skip->decides);
+    return lowering->values[stage->skip->condition->id];
+}
+
+static Inst *holds_in_any_row(Lowering *lowering, const Atom *row, Inst *begin, Inst *end) {
+    LoopBuilder *builder = &lowering->builder;
+    Inst *any =
+        loop_variable(builder, loop_const(builder, (ValueType){DTYPE_BOOL, 1}, (Scalar){0}));
+    Outside outside = enter_loop(lowering, row, begin, end, 1);
+    Inst *holds = lower_condition(lowering);
+    loop_set(builder, any, loop_binary(builder, OP_OR, loop_get(builder, any), holds));
+    leave(lowering, outside);
+    return loop_get(builder, any);
+}
+
 static void lower_row_loops(Lowering *lowering, int depth, Inst *begin, Inst *end) {
+    const Skip *skip = lowering->stage->skip;
+    const Atom *row = lowering->stage->nest.levels[depth].axis->position;
     Outside outside = enter_pieces(lowering, &begin, &end, tile_rows(lowering));
-    lower_products(lowering, begin, end);
-    const Atom *position = lowering->stage->nest.levels[depth].axis->position;
-    enter_loop(lowering, position, begin, end, 1);
+    lower_products(lowering, begin, end,
+                   skip && skip->skips_products ? holds_in_any_row(lowering, row, begin, end)
+                                                : NULL);
+    enter_loop(lowering, row, begin, end, 1);
     lowering->row_in_tile =
-        loop_binary(&lowering->builder, OP_SUB, lower_size(lowering, position->size), begin);
+        loop_binary(&lowering->builder, OP_SUB, lower_size(lowering, row->size), begin);
     lower_inside(lowering, depth + 1);
     leave(lowering, outside);
 }
@@ -147,31 +187,50 @@ static void lower_level(Lowering *lowering, int depth) {
     leave(lowering, outside);
 }
 
-// How many loops must be open for a term that varies along these axes.
-static int loops_needed(const Nest *nest, unsigned axes) {
-    int count = nest->count;
-    while (count > 0 && !(nest->levels[count - 1].axes & axes))
-        count--;
-    return count;
+// One point of the stage, inside all its loops.
+static void lower_point(Lowering *lowering, const bool *wanted) {
+    const Nest *nest = &lowering->stage->nest;
+    lower_terms(lowering, nest->count, wanted);
+    if (nest->count == nest->first_reduced)
+        begin_reductions(lowering);
+    lower_sinks(lowering);
+    if (nest->count == nest->first_reduced)
+        end_reductions(lowering);
+}
+
+static void lower_innermost(Lowering *lowering) {
+    const Stage *stage = lowering->stage;
+    Inst *condition = stage->skip ? lower_condition(lowering) : NULL;
+    if (stage->products.count && !stage->nest.has_rows) {
+        lower_products(lowering, NULL, NULL,
+                       condition && stage->skip->skips_products ? condition : NULL);
+        lowering->row_in_tile = loop_index(&lowering->builder, 0);
+    }
+    if (!condition) {
+        lower_point(lowering, NULL);
+        return;
+    }
+    Inst *choice = loop_if(&lowering->builder, condition);
+    for (lowering->branch = 1; lowering->branch <= 2; lowering->branch++) {
+        Outside outside =
+            enter(lowering, lowering->branch == 1 ? &choice->body : &choice->otherwise);
+        lower_point(lowering, lowering->branch == 1 ? NULL : stage->skip->remains);
+        leave(lowering, outside);
+    }
+    lowering->branch = 0;
 }
 
 // What goes inside the first `depth` loops.
 static void lower_inside(Lowering *lowering, int depth) {
-    const Stage *stage = lowering->stage;
-    const Nest *nest = &stage->nest;
-    if (depth == nest->count && stage->products.count && !nest->has_rows) {
-        lower_products(lowering, NULL, NULL);
-        lowering->row_in_tile = loop_index(&lowering->builder, 0);
+    const Nest *nest = &lowering->stage->nest;
+    if (depth == nest->count) {
+        lower_innermost(lowering);
+        return;
     }
-    FOR_EACH (term, stage->terms)
-        if (loops_needed(nest, term->axes) == depth)
-            lowering->values[term->id] = lower_term(lowering, term);
+    lower_terms(lowering, depth, NULL);
     if (depth == nest->first_reduced)
         begin_reductions(lowering);
-    if (depth == nest->count)
-        lower_sinks(lowering);
-    else
-        lower_level(lowering, depth);
+    lower_level(lowering, depth);
     if (depth == nest->first_reduced)
         end_reductions(lowering);
 }

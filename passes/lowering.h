@@ -28,6 +28,7 @@ typedef struct {
     Accumulator *accumulators; // by sink
     Inst **tiles;              // by product: its sums for the rows at hand
     Inst *row_in_tile;
+    int branch; // on the stage's skip: which operand its selects give here; 0 outside
 
     // Within the loop over the lanes' level, whose variable is bound to the first lane's position.
     const Atom *lane_variable;
@@ -78,8 +79,8 @@ void end_reductions(Lowering *lowering);
 int tile_rows(const Lowering *lowering);
 
 // Sums every product for up to that many rows, from `first` to before `end`. Both are NULL for a
-// stage without rows.
-void lower_products(Lowering *lowering, Inst *first, Inst *end);
+// stage without rows. With `wanted`, nothing is summed where that is false.
+void lower_products(Lowering *lowering, Inst *first, Inst *end, Inst *wanted);
 Inst *load_column(Lowering *lowering, const Term *term);
 
 // passes/lower_stage.c.

@@ -76,6 +76,7 @@ static Schedule *make_schedule(Graph *graph, const Target *target) {
     schedule_tile(schedule);
     schedule_memory(schedule);
     schedule_vectorize(schedule);
+    schedule_skip(schedule);
     return schedule;
 }
 

@@ -1,7 +1,7 @@
 #include "passes/schedule.h"
 
 // Against one arithmetic instruction.
-enum { ACCESS_COST = 2, LONE_ROW_PRODUCT_COST = 3 };
+enum { ACCESS_COST = 2, PACKING_COST = 16, LONE_ROW_PRODUCT_COST = 3 };
 
 Item *item_create(Job *job, Item model) {
     return job_copy(job, &model, 1, sizeof model);
@@ -95,7 +95,9 @@ static const Size *points(SizePool *pool, const Axis *axes, int count, unsigned 
 }
 
 const Size *stage_work(SizePool *pool, const Stage *stage) {
-    const Size *cost = size_constant(pool, stage_cost(stage));
+    // Packing mostly transposes.
+    int packing = stage->kind == STAGE_PACK ? PACKING_COST * stage->sinks.count : 0;
+    const Size *cost = size_constant(pool, stage_cost(stage) + packing);
     FOR_EACH (product, stage->products) {
         bool lone_row =
             size_is(points(pool, stage->axes, stage->axis_count, product->panel_axes), 1);

@@ -129,6 +129,14 @@ typedef struct {
     bool has_rows; // the last level runs over the rows of the products' tiles
 } Nest;
 
+// What a stage leaves out where a condition is false. The flags are by term id.
+typedef struct {
+    const Term *condition; // the same in all lanes
+    bool *decides;         // the condition needs it
+    bool *remains;         // it is needed all the same
+    bool skips_products;   // a register tile whose rows are all false is not summed
+} Skip;
+
 typedef enum {
     STAGE_PLAIN, // other work of the same extents may join it
     STAGE_CLOSED,
@@ -146,6 +154,7 @@ struct Stage {
     VEC(Product *) products;
     VEC(Access *) accesses;
     Nest nest;
+    const Skip *skip; // or NULL
     const Node *call;
 };
 
@@ -192,6 +201,7 @@ void schedule_group(Schedule *schedule);
 void schedule_tile(Schedule *schedule);
 void schedule_memory(Schedule *schedule);
 void schedule_vectorize(Schedule *schedule);
+void schedule_skip(Schedule *schedule);
 LoopProgram *schedule_lower(const Schedule *schedule);
 
 // Queries, in passes/schedule.c.
@@ -207,6 +217,7 @@ const Size *place_offset(SizePool *pool, Place place); // once memory is planned
 
 // Whether either writes an array that the other touches.
 bool stages_conflict(const Stage *a, const Stage *b);
+bool term_selects_on(const Term *term, const Term *condition);
 bool stage_reduces(const Stage *stage);
 unsigned stage_panel_axes(const Stage *stage);
 double stage_panel_bytes(const Stage *stage);

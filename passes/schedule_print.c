@@ -95,6 +95,12 @@ static void print_head(Text *text, const Item *item) {
 }
 
 static void print_stage_body(Text *text, const Stage *stage, int depth) {
+    if (stage->skip) {
+        text_indent(text, depth);
+        text_print(text, "skips %s unless %%%d\n",
+                   stage->skip->skips_products ? "its products" : "work",
+                   stage->skip->condition->id);
+    }
     FOR_EACH (term, stage->terms) {
         text_indent(text, depth);
         print_term(text, term);

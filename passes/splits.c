@@ -2,9 +2,11 @@
 // dimension, such that every access indexes that dimension by that axis alone.
 #include "passes/splits.h"
 
+#include "passes/products.h"
+
 #include <string.h>
 
-enum { UNSET = -1 };
+enum { UNSET = -1, PIECE_OF_A_ROW = 64 };
 
 // An access to an array that is passed among the stages.
 typedef struct {
@@ -188,6 +190,10 @@ SplitRole split_role(SizePool *pool, Stages stages, const Split *split) {
     }
     role.lanes |= role.columns;
     return role;
+}
+
+int split_granule(const Target *target, SplitRole role) {
+    return role.columns ? target_lanes(target, DTYPE_F32) : role.lanes ? PIECE_OF_A_ROW : 1;
 }
 
 bool panels_overflow(const Target *target, Stages stages) {

@@ -17,6 +17,10 @@ typedef struct {
 
 SplitRole split_role(SizePool *pool, Stages stages, const Split *split);
 
+// What a tile's size should be a multiple of. For a product's columns it must be; and threads
+// that take turns along a row in shorter pieces fetch each other's memory.
+int split_granule(const Target *target, SplitRole role);
+
 // With fewer rows than this a thread waits for weights that come from beyond its own cache.
 enum { ROWS_THAT_HIDE_A_MISS = 16 };
 

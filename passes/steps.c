@@ -36,8 +36,12 @@ static void find_early(const Survey *survey, const Node *scan) {
         for (int i = 0; i < node->in_count; i++)
             facts->early &=
                 node->in[i]->region != scan->body || survey->facts[node->in[i]->id].early;
+        // A select goes with the product that it decides on, which can then still be skipped.
+        bool guards = node->op == OP_SELECT && node->in[1]->region == scan->body &&
+                      survey->facts[node->in[1]->id].hoists;
         facts->hoists =
-            facts->early && is_weighted_product(node) && gains_from_more_rows(survey, node);
+            facts->early &&
+            (guards || (is_weighted_product(node) && gains_from_more_rows(survey, node)));
     }
 }
 

@@ -5,10 +5,10 @@
 #include <math.h>
 
 enum {
-    ROW_MULTIPLE = 24,  // every height of a register tile divides it
-    LEAST_ROWS = 48,    // that pay for streaming a panel
-    LEAST_VECTORS = 16, // that keep a stream of memory going
-    PLENTY = 8,         // with this many tiles a thread, one more or less matters little
+    ROW_MULTIPLE = 24,   // every height of a register tile divides it
+    LEAST_ROWS = 48,     // that pay for streaming a panel
+    LEAST_COLUMNS = 256, // that keep a stream of memory going
+    PLENTY = 8,          // with this many tiles a thread, one more or less matters little
 };
 
 typedef struct {
@@ -66,18 +66,12 @@ static double cache_budget(const Tiling *tiling) {
     return tiling->stages.count > 1 ? (double)target->l1_bytes / 2 : 0;
 }
 
-// What a tile's size should be a multiple of. For a product's columns it must be.
-static int64_t granule(const Tiling *tiling, SplitRole role) {
-    return role.lanes ? target_lanes(tiling->schedule->target, DTYPE_F32) : 1;
-}
-
 static void fit_cache(const Tiling *tiling, Split *split, SplitRole role) {
     double budget = cache_budget(tiling);
     if (budget == 0 || role.columns)
         return;
-    int64_t multiple = role.rows ? ROW_MULTIPLE : granule(tiling, role) * (role.lanes ? 4 : 1);
-    double least =
-        role.rows ? LEAST_ROWS : (double)granule(tiling, role) * (role.lanes ? LEAST_VECTORS : 1);
+    int64_t multiple = role.rows ? ROW_MULTIPLE : split_granule(tiling->schedule->target, role);
+    double least = role.rows ? LEAST_ROWS : role.lanes ? LEAST_COLUMNS : 1;
     double most =
         fmin(fmax(least, size_estimate(split->tile) * budget / footprint(tiling)), INT32_MAX);
     int64_t tile = (int64_t)most / multiple * multiple,
@@ -113,7 +107,7 @@ static void share_out(const Tiling *tiling, Split *split, SplitRole role) {
     if (size_is(count, 1))
         return;
     const Size *tile = size_ceil_div(size_ceiling(split->extent), count);
-    split->tile = size_round_up(size_max(one, tile), granule(tiling, role));
+    split->tile = size_round_up(size_max(one, tile), split_granule(tiling->schedule->target, role));
 }
 
 // Large weights and few rows: each thread keeps its own columns of them in its cache.

@@ -180,19 +180,29 @@ static bool is_multiple(const Size *size, int64_t of) {
     return size_is(size_mod(size, size_constant(size->pool, of)), 0);
 }
 
+// The lanes of the loop over the last `left` elements. Where they come to a power of two of
+// registers, that is one step.
+static int tail_lanes(int64_t left, int register_lanes, int most) {
+    int lanes = power_of_two_above(left, most);
+    return lanes <= register_lanes || lanes - left < register_lanes ? lanes : register_lanes;
+}
+
 static void choose_lanes(const Nesting *nesting, Nest *nest) {
     const Level *level = &nest->levels[nest->lane_level];
     const Size *longest = size_ceiling(level->length);
     int64_t most = size_is_constant(longest) ? longest->constant : INT32_MAX;
-    nest->lanes = nesting->lanes * unrolling(nesting, level);
+    bool known = size_is_constant(level->length);
+    int widest = nesting->lanes * unrolling(nesting, level);
+    nest->lanes = widest;
     while (nest->lanes > most && nest->lanes > 1)
         nest->lanes /= 2;
     if (is_multiple(level->length, nest->lanes))
         return;
-    // Less than a register is one masked step; halves of it would each cost as much.
-    nest->lanes = nest->lanes < nesting->lanes ? 0 : nest->lanes;
-    int64_t left = size_is_constant(level->length) && nest->lanes ? most % nest->lanes : most;
-    nest->tail_lanes = power_of_two_above(left, nesting->lanes);
+    if (most < nesting->lanes ||
+        (known && most < widest && tail_lanes(most, nesting->lanes, widest) >= most))
+        nest->lanes = 0;
+    int64_t left = known && nest->lanes ? most % nest->lanes : most;
+    nest->tail_lanes = tail_lanes(left, nesting->lanes, known ? widest : nesting->lanes);
     nest->tail_masked = !is_multiple(level->length, nest->tail_lanes);
 }
 
