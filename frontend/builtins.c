@@ -174,14 +174,18 @@ static const struct {
     {"stack", .function = builtin_stack},
     {"_axis", .function = builtin_axis},
     {"_checked", .function = builtin_checked},
+    {"_composite", .function = builtin_composite},
     {"_convert", .function = builtin_convert},
     {"_count", .function = builtin_count},
+    {"_dot", .function = builtin_dot},
     {"_gather", .function = builtin_gather},
     {"_inner", .function = builtin_inner},
     {"_iota", .function = builtin_iota},
     {"_is_float", .function = builtin_is_float},
     {"_length", .function = builtin_length},
     {"_narrow", .function = builtin_narrow},
+    {"_scatter_add", .function = builtin_scatter_add},
+    {"_setting", .function = builtin_setting},
 };
 
 // The standard library detaches only what makes no difference to a gradient.

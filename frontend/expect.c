@@ -88,8 +88,16 @@ unsigned expect_dims(Lowering *lw, const Value *value, int rank) {
     return dims & all;
 }
 
+static bool is_in_private_function(const Lowering *lw) {
+    const Call *call = lw->call;
+    for (; call && call->definition->span.source->is_standard; call = call->caller)
+        if (call->definition->name[0] == '_')
+            return true;
+    return false;
+}
+
 void check_rank(Lowering *lw, int rank) {
-    if (rank > LANGUAGE_MAX_RANK)
+    if (rank > LANGUAGE_MAX_RANK && (rank > PRIVATE_MAX_RANK || !is_in_private_function(lw)))
         fail(lw, "this would have rank %d, and a tensor has at most %d dimensions", rank,
              LANGUAGE_MAX_RANK);
 }

@@ -239,7 +239,7 @@ static const Value *index_tensor(Lowering *lw, const Value *x, const Subscript *
     int unnamed = count_unnamed(lw, x, subscripts, count);
     Node *node = to_node(lw, x, value_dtype(x));
     // New dimensions are added last, so that the rank never exceeds the outcome's.
-    int added[LANGUAGE_MAX_RANK];
+    int added[PRIVATE_MAX_RANK];
     int added_count = 0;
     int dim = 0;
     for (const Subscript *subscript = subscripts; subscript < subscripts + count; subscript++) {

@@ -42,6 +42,8 @@ Builtin builtin_reshape, builtin_permute, builtin_unsqueeze, builtin_squeeze, bu
     builtin_flip, builtin_unfold, builtin_narrow, builtin_cat, builtin_stack;
 // products.c
 Builtin builtin_inner;
+// composites.c
+Builtin builtin_composite, builtin_setting, builtin_dot, builtin_scatter_add;
 // random.c
 Builtin builtin_rand;
 

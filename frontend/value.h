@@ -9,6 +9,9 @@ typedef struct Lowering Lowering;
 // Counting the items of inner tuples too.
 enum { MAX_TUPLE_ITEMS = 4096 };
 
+// The standard library's private functions may work at this rank, as a 3-D convolution must.
+enum { PRIVATE_MAX_RANK = 10 };
+
 typedef enum {
     VALUE_NUMERIC, // a tensor or a plain number
     VALUE_TUPLE,
