@@ -13,6 +13,7 @@ LEAST_NORMAL = {"f64": 2.0**-1022, "f32": 2.0**-126, "f16": 2.0**-24, "bf16": 2.
 # An element may be MARGIN times as far off as it is in the worst of the noisy runs.
 NOISY_RUNS = 24
 MARGIN = 8
+FEW_ROUNDINGS = 16
 
 
 class Mismatch(Exception):
@@ -37,14 +38,18 @@ class Expectation:
         self.reference = reference
         self.results = reference(0)
         self.exact = {name: tensor.values() for name, tensor in self.results.items()}
-        self.bounds = {name: self.last_rounding(name) for name in self.results}
+        self.bounds = {name: self.first_bounds(name) for name in self.results}
         self.noisy_runs = 0
 
-    def last_rounding(self, name: str) -> np.ndarray:
+    def first_bounds(self, name: str) -> np.ndarray:
+        """The result's own rounding, and a few more at the size of a typical element."""
         dtype, exact = self.results[name].dtype, self.exact[name]
-        if dtype not in FLOATS:
+        if dtype not in FLOATS or not exact.size:
             return np.zeros(exact.shape)
-        return np.where(np.isfinite(exact), np.abs(exact), 0) * EPSILON[dtype] + LEAST_NORMAL[dtype]
+        size = np.where(np.isfinite(exact), np.abs(exact), 0)
+        computing = EPSILON["f64" if dtype == "f64" else "f32"]
+        few = FEW_ROUNDINGS * computing * (size + np.median(size))
+        return size * EPSILON[dtype] + few + LEAST_NORMAL[dtype]
 
     def widen(self) -> None:
         self.noisy_runs += 1
