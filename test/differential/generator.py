@@ -81,6 +81,8 @@ class OpenScan:
         """Returns the stacked values."""
         d = self.d
         require(all(len(value.shape) < MOST_RANK for value in yielded))
+        for value in nexts + yielded:
+            d.afford((self.steps, *value.shape))
         states = tuple(
             State(initial, current, following, d.fresh("s", current.dtype, current.shape))
             for (initial, current), following in zip(self.states, nexts, strict=True)

@@ -16,6 +16,7 @@ DTYPES = (*FLOATS, *INTEGERS, "bool")
 STORAGE = dict(zip(DTYPES, "f4 f8 f2 u2 i8 i4 i2 i1 u1 u1".split(), strict=True))
 
 POISON = 0xFF  # NaN in every float type
+MOST_BYTES = 1 << 29
 LAYOUTS = ("dense", "permuted", "padded", "stepped", "reversed")
 
 libc = ctypes.CDLL(None)
@@ -28,6 +29,8 @@ class Fenced:
     GUARD = 16 * mmap.PAGESIZE
 
     def __init__(self, size: int, at_end: bool):
+        if size > MOST_BYTES:
+            raise MemoryError(f"no generated program should need {size} bytes in one buffer")
         room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         whole = np.frombuffer(mmap.mmap(-1, room + 2 * self.GUARD), np.uint8)
         self.room = whole[self.GUARD : self.GUARD + room]
