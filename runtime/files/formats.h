@@ -4,6 +4,8 @@
 
 #include "runtime/files/tensor_file.h"
 
+#include <stdio.h>
+
 #define NPY_MAGIC "\x93NUMPY"
 #define PYTORCH_ADVICE                                                                \
     "this looks like a PyTorch or pickle file, which only Python can read; save its " \
@@ -12,7 +14,7 @@
 enum { HOST_IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
 
 // One reading of one file. The handles are released when it ends, however it does.
-typedef struct {
+typedef struct Reader {
     Job *job;
     const char *path;
     const char *key;  // the tensor that is wanted, or NULL
@@ -21,7 +23,9 @@ typedef struct {
 
     FILE *stream;
     struct zip *archive;
-    struct zip_file *member; // when there is one, bytes come from it and not from `stream`
+    struct zip_file *member;
+    // When there is one, bytes come from it and not from `stream`.
+    void (*take_from_member)(struct Reader *reader, void *to, int64_t bytes);
     struct json_t *header;
     int64_t left; // bytes not yet read
 
@@ -35,6 +39,9 @@ void npz_read(Reader *reader);
 void safetensors_read(Reader *reader);
 
 _Noreturn void reader_fail(const Reader *reader, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// Opens `stream`, and sets `left`.
+void reader_open(Reader *reader);
 
 // The next bytes. `what` names them, in case the file ends too soon.
 void reader_require(const Reader *reader, int64_t bytes, const char *what);

@@ -1,10 +1,13 @@
 // NumPy's .npy format: a mark, a version, a header that is a Python dictionary, and the elements.
+#include "runtime/files/npy.h"
+
 #include "runtime/files/formats.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, HEADER_ALIGNMENT = 64, HEADER_LIMIT = 1 << 20 };
 
@@ -178,6 +181,22 @@ void npy_read(Reader *reader) {
         make_row_major(reader->pool, &reader->tensor);
 }
 
+static void open_and_read(Job *job, void *data) {
+    (void)job;
+    reader_open(data);
+    npy_read(data);
+}
+
+Tensor npy_load(TensorPool *pool, const char *path) {
+    Reader reader = {.job = pool->job, .path = path, .pool = pool, .with_data = true};
+    Failure failure = job_run(pool->job, open_and_read, &reader);
+    if (reader.stream)
+        (void)fclose(reader.stream);
+    if (failure)
+        job_fail(pool->job, failure, "%s", job_message(pool->job));
+    return reader.tensor;
+}
+
 static bool write_header(FILE *stream, const Tensor *tensor, DType dtype) {
     char text[128 + 24 * TENSOR_MAX_RANK];
     const char *order = dtype_bytes(dtype) == 1 ? "|" : HOST_IS_BIG_ENDIAN ? ">" : "<";
@@ -194,7 +213,7 @@ static bool write_header(FILE *stream, const Tensor *tensor, DType dtype) {
                    text) > 0;
 }
 
-bool tensor_write_npy(FILE *stream, const Tensor *tensor) {
+static bool write_npy(FILE *stream, const Tensor *tensor) {
     bool widens = tensor->dtype == DTYPE_BF16;
     if (!write_header(stream, tensor, widens ? DTYPE_F32 : tensor->dtype))
         return false;
@@ -208,4 +227,16 @@ bool tensor_write_npy(FILE *stream, const Tensor *tensor) {
             return false;
     }
     return true;
+}
+
+// A full disk may only show on syncing or closing.
+int npy_write_draft(const char *draft, const Tensor *tensor) {
+    (void)unlink(draft); // left by a process that had our number, and was killed
+    FILE *stream = fopen(draft, "wbxe");
+    if (!stream)
+        return errno;
+    bool written = write_npy(stream, tensor) && fflush(stream) == 0 &&
+                   (fsync(fileno(stream)) == 0 || errno == EINVAL);
+    int error = written ? 0 : errno;
+    return fclose(stream) != 0 && written ? errno : error;
 }

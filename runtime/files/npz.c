@@ -40,10 +40,18 @@ static void list_keys(Reader *reader) {
     }
 }
 
+static void take_from_member(Reader *reader, void *to, int64_t bytes) {
+    zip_int64_t taken = zip_fread(reader->member, to, (zip_uint64_t)bytes);
+    if (taken != bytes)
+        reader_fail(reader, "the archive is damaged: %s",
+                    taken < 0 ? zip_file_strerror(reader->member) : "an entry ends early");
+}
+
 static void read_member(Reader *reader, const char *name) {
     zip_stat_t status;
     if (zip_stat(reader->archive, name, 0, &status) != 0 || status.size > INT64_MAX)
         fail_damaged(reader);
+    reader->take_from_member = take_from_member;
     reader->member = zip_fopen_index(reader->archive, status.index, 0);
     if (!reader->member)
         reader_fail(reader, "%s", zip_strerror(reader->archive));

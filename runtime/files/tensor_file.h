@@ -7,8 +7,6 @@
 
 #include "runtime/files/tensor.h"
 
-#include <stdio.h>
-
 typedef VEC(const char *) TensorKeys;
 
 // The names in an .npz or a .safetensors file, in its order, or those of a folder's .npy files,
@@ -17,8 +15,5 @@ TensorKeys tensor_file_keys(Job *job, const char *path);
 
 // One tensor of those, or with no key that of an .npy file. Without `with_data`, only its type.
 Tensor tensor_file_read(TensorPool *pool, const char *path, const char *key, bool with_data);
-
-// Writes an .npy file, with bf16 widened to f32. False, with errno set, if the stream refuses.
-bool tensor_write_npy(FILE *stream, const Tensor *tensor);
 
 #endif

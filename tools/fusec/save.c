@@ -1,8 +1,9 @@
 // Saving results, all or none: each goes to a draft, and only whole drafts get their real names.
-#include "runtime/files/tensor_file.h"
+#include "runtime/files/npy.h"
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,18 +40,6 @@ static void make_folders(Job *job, Saving *saving) {
     make_folder(job, saving, path);
 }
 
-// Returns 0, or the errno of what went wrong. A full disk may only show on syncing or closing.
-static int write_draft(const char *draft, const Tensor *tensor) {
-    (void)unlink(draft); // left by a process that had our number, and was killed
-    FILE *stream = fopen(draft, "wbxe");
-    if (!stream)
-        return errno;
-    bool written = tensor_write_npy(stream, tensor) && fflush(stream) == 0 &&
-                   (fsync(fileno(stream)) == 0 || errno == EINVAL);
-    int error = written ? 0 : errno;
-    return fclose(stream) != 0 && written ? errno : error;
-}
-
 static void save(Job *job, void *data) {
     Saving *saving = data;
     const Results *results = saving->results;
@@ -67,7 +56,7 @@ static void save(Job *job, void *data) {
         VEC_PUSH(job, paths, path);
         VEC_PUSH(job, saving->made,
                  job_format(job, "%s/.%s.%ld.part", saving->folder, name, (long)getpid()));
-        int error = write_draft(VEC_LAST(saving->made), &results->tensors[i]);
+        int error = npy_write_draft(VEC_LAST(saving->made), &results->tensors[i]);
         if (error)
             fail_to_write(job, path, error);
     }
