@@ -22,7 +22,10 @@ fusec_component(fusec_runtime
                         disk_cache.c
                         dlpack.c error.c family.c function.c inspect.c launch.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
-                USES fusec_frontend fusec_passes fusec_codegen fusec_ir Threads::Threads
+                        tensor/attributes.c tensor/call.c tensor/copy.c tensor/device.c
+                        tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c
+                        tensor/storage.c
+                USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_ir Threads::Threads
                      ${CMAKE_DL_LIBS})
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
                                          PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})

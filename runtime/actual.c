@@ -67,6 +67,9 @@ fusec_status actual_read(const fusec_argument *given, const ParameterInfo *param
         return read_number(DTYPE_BOOL, (Scalar){.integer = given->integer != 0}, argument);
     case FUSEC_ARG_STRING: return read_text(ARGUMENT_STRING, given->text, name, argument);
     case FUSEC_ARG_CONSTANT: return read_text(ARGUMENT_EXPRESSION, given->text, name, argument);
+    case FUSEC_ARG_TRACKED:
+        return error_argument("argument '%s' is a fusec_tensor, which only fusec_tensor_call takes",
+                              name);
     }
     return error_argument("argument '%s' has the unknown kind %d", name, (int)given->kind);
 }

@@ -32,6 +32,9 @@ static inline int call_operand_count(const Variant *variant) {
 // Fills in the arrays and the fields after them.
 fusec_status call_settle(Call *call, const Actual *actuals);
 
+// Whether the tensor can hold the result, which has these sizes.
+fusec_status call_check_result(const Result *result, const int64_t *dims, const DLTensor *given);
+
 // `buffers` is as in a Frame. The scratch is aligned, or NULL to borrow some.
 fusec_status call_run(const Call *call, void *const *buffers, char *scratch);
 

@@ -37,7 +37,7 @@ static void refuse_type(Job *job, void *data) {
              types->name, describe(job, types->wanted), describe(job, types->given));
 }
 
-static fusec_status check_result(const Result *result, const int64_t *dims, const DLTensor *given) {
+fusec_status call_check_result(const Result *result, const int64_t *dims, const DLTensor *given) {
     Comparison types = {
         .name = result->name,
         .wanted = {result->dtype, result->shape.rank, dims},
@@ -70,7 +70,7 @@ static fusec_status call_variant(const fusec_function *function, const Variant *
                          ? operands[i].address
                          : actuals[variant->parameters.items[i].actual].address;
     for (int i = 0; i < result_count; i++) {
-        TRY(check_result(&variant->results.items[i], shapes[i], &results[i]));
+        TRY(call_check_result(&variant->results.items[i], shapes[i], &results[i]));
         buffers[parameter_count + i] = tensor_address(&results[i]);
     }
     return call_run(&call, buffers, NULL);

@@ -1,7 +1,11 @@
 // Plans: calls that are settled once and kept.
+#include "runtime/plan.h"
+
 #include "runtime/call.h"
 #include "runtime/error.h"
 #include "support/memory.h"
+
+#include <limits.h>
 
 typedef struct {
     DLTensor tensor;
@@ -122,6 +126,32 @@ int fusec_plan_backward_reads(const fusec_plan *plan, int position) {
         return 0;
     int index = function_actual_at(plan->function, position);
     return index < handover->backward_reads.count && handover->backward_reads.items[index];
+}
+
+// The index of the parameter that was given at this position in the caller's list, or -1.
+static int parameter_at(const fusec_plan *plan, int position) {
+    int index = plan->call.variant->parameters.count - 1;
+    while (index >= 0 && plan->call.operands[index].position != position)
+        index--;
+    return index;
+}
+
+bool plan_reads(const fusec_plan *plan, int position) {
+    int index = parameter_at(plan, position);
+    return index >= 0 && plan->call.variant->parameters.items[index].is_read;
+}
+
+bool plan_backward_needs(const fusec_plan *plan, int position) {
+    const Variant *variant = plan->call.variant;
+    int index = parameter_at(plan, position);
+    int actual = index < 0 ? INT_MAX : variant->parameters.items[index].actual;
+    return actual < variant->handover.backward_reads.count &&
+           variant->handover.backward_reads.items[actual];
+}
+
+fusec_status plan_check_result(const fusec_plan *plan, int index, const DLTensor *given) {
+    return call_check_result(&plan->call.variant->results.items[index], plan->call.shapes[index],
+                             given);
 }
 
 // With room to align it.

@@ -72,6 +72,7 @@ Settings settings_from_options(Job *job, const fusec_options *options) {
     options_read(job, "fusec_options", options, &asked, sizeof asked);
     const char *dynamic = environment("FUSEC_DYNAMIC_SIZES");
     return (Settings){
+        .device = {kDLCPU, 0},
         .interpret = is_interpreted(job, asked.device),
         .dynamic_sizes = asked.dynamic_sizes || (dynamic && strcmp(dynamic, "0") != 0),
         .threads = choose_threads(job, asked.threads),

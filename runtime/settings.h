@@ -6,6 +6,7 @@
 #include "support/job.h"
 
 typedef struct {
+    DLDevice device; // whose memory its code reads and writes
     bool interpret;
     bool dynamic_sizes;
     int threads;

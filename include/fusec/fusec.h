@@ -105,6 +105,9 @@ FUSEC_API int64_t fusec_function_counter(const fusec_function *function, fusec_c
 // DLPack's type code for bool, with 8 bits; it is kDLBool from DLPack 0.8 on.
 enum { FUSEC_DL_BOOL = 6 };
 
+// See <fusec/tensor.h>.
+typedef struct fusec_tensor fusec_tensor;
+
 typedef enum fusec_argument_kind {
     FUSEC_ARG_OMITTED = 0, // the parameter takes its default
     FUSEC_ARG_TENSOR = 1,  // `tensor`, with any strides; it is read in place
@@ -114,6 +117,7 @@ typedef enum fusec_argument_kind {
     FUSEC_ARG_NONE = 5,
     FUSEC_ARG_STRING = 6,   // `text`, without quotes
     FUSEC_ARG_CONSTANT = 7, // `text`, an expression of the language: "(2, 2)", "selu", "f64"
+    FUSEC_ARG_TRACKED = 8,  // `tracked`, which only fusec_tensor_call takes
 } fusec_argument_kind;
 
 // An argument without a name goes to the parameter at its own position in the list.
@@ -124,6 +128,7 @@ typedef struct fusec_argument {
         int64_t integer;
         double real;
         const char *text;
+        fusec_tensor *tracked;
     };
     const char *name;
 } fusec_argument;
@@ -211,5 +216,6 @@ FUSEC_API int fusec_plan_backward_reads(const fusec_plan *plan, int position);
 #endif
 
 #include <fusec/builder.h>
+#include <fusec/tensor.h>
 
 #endif

@@ -42,3 +42,8 @@ foreach(topic IN ITEMS calls values)
 endforeach()
 fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
+
+foreach(topic IN ITEMS calls model views)
+  fusec_unit_test(tensor_${topic} SOURCES test_tensor_${topic}.c tensors.c api.c USES fusec_runtime)
+  target_link_options(test_tensor_${topic} PRIVATE LINKER:--wrap=device_find,--wrap=call_run)
+endforeach()

@@ -1,0 +1,41 @@
+// The public handle of a tensor: a layout over some storage, with a device and attributes.
+#ifndef FUSEC_RUNTIME_TENSOR_HANDLE_H
+#define FUSEC_RUNTIME_TENSOR_HANDLE_H
+
+#include "runtime/tensor/attributes.h"
+#include "runtime/tensor/storage.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct fusec_tensor {
+    atomic_int references;
+    Storage *storage; // a reference
+    Layout layout;
+    const Device *device;
+    DLTensor description;
+
+    pthread_mutex_t lock; // over `attributes`
+    AttributeSet *attributes;
+};
+
+// A tensor with storage of its own, which may be a loan.
+fusec_status handle_create(const Layout *layout, size_t bytes, const Device *device,
+                           const Loan *loan, fusec_tensor **tensor);
+
+// fusec_tensor_access, on a device that has been found.
+fusec_status handle_access(fusec_tensor *tensor, const Device *device, fusec_access access,
+                           Place *place);
+
+// A reference to them as they are now.
+AttributeSet *handle_attributes(const fusec_tensor *tensor);
+
+// Takes the reference.
+void handle_replace_attributes(fusec_tensor *tensor, AttributeSet *attributes);
+
+// fusec_tensor_call, for a function whose back end is the device's.
+fusec_status handle_call(const Device *device, fusec_function *function,
+                         const fusec_argument *arguments, int argument_count,
+                         fusec_tensor **results, int capacity, int *count);
+
+#endif

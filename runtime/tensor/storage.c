@@ -1,0 +1,183 @@
+#include "runtime/tensor/storage.h"
+
+#include "runtime/error.h"
+#include "support/memory.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct Replica {
+    Place block;
+    bool is_current;
+    struct Replica *next;
+} Replica;
+
+struct Storage {
+    atomic_int references;
+    Layout whole;
+    size_t bytes;
+    Loan loan;
+    Replica lent; // the loan's, and then among `replicas`
+
+    pthread_mutex_t lock; // over the replicas
+    Replica *replicas;
+};
+
+fusec_status storage_create(const Layout *whole, size_t bytes, const Loan *loan, Storage **made) {
+    Storage *storage = memory_alloc(sizeof *storage);
+    if (!storage)
+        return error_no_memory();
+    *storage = (Storage){
+        .references = 1,
+        .whole = *whole,
+        .bytes = bytes,
+        .loan = loan ? *loan : (Loan){.is_writable = true},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (loan) {
+        storage->lent = (Replica){.block = loan->block, .is_current = true};
+        storage->replicas = &storage->lent;
+    }
+    *made = storage;
+    return FUSEC_OK;
+}
+
+void storage_retain(Storage *storage) {
+    storage->references++;
+}
+
+void storage_release(Storage *storage) {
+    if (--storage->references > 0)
+        return;
+    for (Replica *replica = storage->replicas, *next = NULL; replica; replica = next) {
+        next = replica->next;
+        if (replica == &storage->lent)
+            continue;
+        replica->block.device->free(replica->block.device, replica->block.address);
+        memory_free(replica);
+    }
+    if (storage->loan.release)
+        storage->loan.release(storage->loan.owner);
+    pthread_mutex_destroy(&storage->lock);
+    memory_free(storage);
+}
+
+// Replicas. These run under the lock.
+
+static Replica *find_replica(const Storage *storage, const Device *device) {
+    Replica *replica = storage->replicas;
+    while (replica && replica->block.device != device)
+        replica = replica->next;
+    return replica;
+}
+
+static fusec_status ensure_replica(Storage *storage, const Device *device, Replica **found) {
+    *found = find_replica(storage, device);
+    if (*found)
+        return FUSEC_OK;
+    Replica *replica = memory_alloc(sizeof *replica);
+    if (!replica)
+        return error_no_memory();
+    *replica = (Replica){.block.device = device, .next = storage->replicas};
+    fusec_status status = device->allocate(device, storage->bytes, &replica->block.address);
+    if (status == FUSEC_OK)
+        *found = storage->replicas = replica;
+    else
+        memory_free(replica);
+    return status;
+}
+
+static const Replica *current_elsewhere(const Storage *storage, const Replica *here) {
+    const Replica *replica = storage->replicas;
+    while (replica && (replica == here || !replica->is_current))
+        replica = replica->next;
+    return replica;
+}
+
+typedef struct {
+    Place to, from;
+} Transfer;
+
+static fusec_status copy_run(void *data, int64_t offset, size_t bytes) {
+    const Transfer *transfer = data;
+    return device_copy(place_at(transfer->to, offset), place_at(transfer->from, offset), bytes);
+}
+
+// What lies between borrowed elements is not ours to overwrite. The block still crosses in one
+// copy, and is picked apart on the other side.
+static fusec_status copy_around_gaps(const Storage *storage, Place to, Place from) {
+    Place stage = {.device = to.device};
+    TRY(to.device->allocate(to.device, storage->bytes, &stage.address));
+    fusec_status status = device_copy(stage, from, storage->bytes);
+    if (status == FUSEC_OK)
+        status = layout_visit_runs(&storage->whole, copy_run, &(Transfer){to, stage});
+    to.device->free(to.device, stage.address);
+    return status;
+}
+
+// Before the first write there is nothing to fetch, and so nothing that becomes current.
+static fusec_status refresh(const Storage *storage, Replica *replica) {
+    const Replica *source = replica->is_current ? NULL : current_elsewhere(storage, replica);
+    if (!source)
+        return FUSEC_OK;
+    if (replica == &storage->lent && layout_has_gaps(&storage->whole))
+        TRY(copy_around_gaps(storage, replica->block, source->block));
+    else
+        TRY(device_copy(replica->block, source->block, storage->bytes));
+    replica->is_current = true;
+    return FUSEC_OK;
+}
+
+// Accesses.
+
+// A write to a part needs the rest, since the block as a whole becomes the only current one. No
+// view has an element twice, so one that has as many as the whole has them all.
+static bool needs_contents(const Storage *storage, const Layout *view, fusec_access access) {
+    int64_t count = layout_elements(view);
+    return count > 0 && (access != FUSEC_ACCESS_WRITE || count < layout_elements(&storage->whole));
+}
+
+fusec_status storage_prepare(Storage *storage, const Layout *view, const Device *device,
+                             fusec_access access, Place *place) {
+    if (access != FUSEC_ACCESS_READ && !storage_is_writable(storage))
+        return error_argument("the tensor borrows memory that is read-only");
+    pthread_mutex_lock(&storage->lock);
+    Replica *replica = NULL;
+    fusec_status status = ensure_replica(storage, device, &replica);
+    if (status == FUSEC_OK && needs_contents(storage, view, access))
+        status = refresh(storage, replica);
+    pthread_mutex_unlock(&storage->lock);
+    if (status == FUSEC_OK)
+        *place = storage->bytes ? place_at(replica->block, view->offset) : replica->block;
+    return status;
+}
+
+void storage_commit(Storage *storage, const Layout *view, const Device *device) {
+    if (layout_elements(view) == 0)
+        return;
+    pthread_mutex_lock(&storage->lock);
+    for (Replica *replica = storage->replicas; replica; replica = replica->next)
+        replica->is_current = replica->block.device == device;
+    pthread_mutex_unlock(&storage->lock);
+}
+
+// Current blocks must agree, so this one gives way to any other.
+void storage_abandon(Storage *storage, const Layout *view, const Device *device) {
+    pthread_mutex_lock(&storage->lock);
+    Replica *replica = find_replica(storage, device);
+    if (layout_elements(view) > 0 && current_elsewhere(storage, replica))
+        replica->is_current = false;
+    pthread_mutex_unlock(&storage->lock);
+}
+
+bool storage_is_current(Storage *storage, const Device *device) {
+    pthread_mutex_lock(&storage->lock);
+    const Replica *replica = find_replica(storage, device);
+    bool is_current = replica && replica->is_current;
+    pthread_mutex_unlock(&storage->lock);
+    return is_current;
+}
+
+bool storage_is_writable(const Storage *storage) {
+    return storage->loan.is_writable;
+}
