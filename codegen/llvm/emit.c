@@ -53,8 +53,19 @@ static Value emit_extract(Emitter *e, const Inst *inst) {
     return result;
 }
 
+static int variable_terms(const Inst *sum) {
+    if (sum->kind == INST_MAP && sum->op == OP_ADD)
+        return variable_terms(sum->in[0]) + variable_terms(sum->in[1]);
+    return sum->kind != INST_CONST;
+}
+
+// An array lies after all the others' run-time sizes. Unless that sum is frozen, loop strength
+// reduction tries the ways to regroup its terms in every loop, which can take minutes.
 static LLVMValueRef area_address(Emitter *e, const Inst *inst, size_t field) {
-    return byte_address(e, frame_pointer(e, field), scalar_operand(e, inst, 0));
+    LLVMValueRef offset = scalar_operand(e, inst, 0);
+    if (variable_terms(inst->in[0]) > 1)
+        offset = LLVMBuildFreeze(e->builder, offset, "");
+    return byte_address(e, frame_pointer(e, field), offset);
 }
 
 // Its lifetime is marked, so that the tiles of different loop nests can share stack.
