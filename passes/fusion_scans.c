@@ -70,7 +70,7 @@ void compute_step(Fusion *fusion, Term *use) {
 // A copy, since the steps overwrite it while others may still want the first value.
 static void start_state(Fusion *fusion, const Item *item, int index) {
     const Node *scan = item->scan, *first = scan->in[index];
-    Stage *stage = new_stage_over(fusion, STAGE_CLOSED, &first->shape, 0);
+    Stage *stage = new_stage_over(fusion, STAGE_START, &first->shape, 0);
     const Size **own = own_index(fusion, stage, &first->shape);
     Place place =
         place_at(fusion, state_after(fusion, scan, index, size_constant(fusion->sizes, 0)), own);

@@ -23,11 +23,11 @@ static bool is_small(const Schedule *schedule, const Item *item) {
     return size_is_constant(work) && work->constant < PARALLEL_WORK;
 }
 
-static Item *kernel_of(const Schedule *schedule, Items earlier, Item *last) {
+static Item *kernel_of(const Schedule *schedule, Items first, Items second) {
     Item *kernel = item_create(schedule->job, (Item){.kind = ITEM_KERNEL});
-    FOR_EACH (item, earlier)
-        VEC_PUSH(schedule->job, kernel->body, item);
-    VEC_PUSH(schedule->job, kernel->body, last);
+    for (int i = 0; i < first.count + second.count; i++)
+        VEC_PUSH(schedule->job, kernel->body,
+                 i < first.count ? first.items[i] : second.items[i - first.count]);
     kernel->splits = find_splits(schedule, kernel);
     return kernel;
 }
@@ -70,7 +70,7 @@ static Item *joined(const Schedule *schedule, const Item *kernel, const Item *ne
     if (kernel->kind != ITEM_KERNEL || !kernel->splits.count || !next->splits.count ||
         kernel->body.count >= MOST_ITEMS)
         return NULL;
-    Item *both = kernel_of(schedule, kernel->body, next->body.items[0]);
+    Item *both = kernel_of(schedule, kernel->body, next->body);
     if (!feeds_threads(schedule, both))
         return NULL;
     // Light work must not decide how heavy work walks through memory.
@@ -96,7 +96,7 @@ static Item *run_together(const Schedule *schedule, const Item *scan) {
 }
 
 static Item *on_its_own(const Schedule *schedule, Item *kernel) {
-    const Item *item = kernel->body.items[0];
+    const Item *item = VEC_LAST(kernel->body);
     bool suffices = item->stage || feeds_threads(schedule, kernel) || is_small(schedule, kernel);
     Item *together = suffices ? NULL : run_together(schedule, item);
     return together ? together : kernel;
@@ -148,10 +148,22 @@ static void place_barriers(Job *job, Items kernels) {
     }
 }
 
+// The kernel of the item at this position. A scan's first states go with it, if it can be one.
+static Item *kernel_at(const Schedule *schedule, Items items, int at) {
+    int end = at;
+    while (items.items[end]->stage && items.items[end]->stage->kind == STAGE_START)
+        end++;
+    Item *kernel = kernel_of(schedule, (Items){0}, (Items){items.items + at, end + 1 - at, 0});
+    return end == at || feeds_threads(schedule, kernel)
+               ? kernel
+               : kernel_of(schedule, (Items){0}, (Items){items.items + at, 1, 0});
+}
+
 static Items group(const Schedule *schedule, Items items) {
     Items kernels = {0};
-    FOR_EACH (item, items) {
-        Item *alone = kernel_of(schedule, (Items){0}, item);
+    for (int at = 0; at < items.count;) {
+        Item *alone = kernel_at(schedule, items, at);
+        at += alone->body.count;
         Item *longer = kernels.count ? joined(schedule, VEC_LAST(kernels), alone) : NULL;
         if (longer)
             VEC_LAST(kernels) = longer;

@@ -21,7 +21,10 @@ static void lower_scan(Lowering *lowering, const Item *scan) {
                   scan->scan->attr.reverse
                       ? loop_binary(builder, OP_SUB, index_op(lowering, OP_ADD, count, -1), loop)
                       : loop);
+    Inst *outer_iteration = lowering->iteration;
+    lowering->iteration = loop;
     lower_items(lowering, scan->body);
+    lowering->iteration = outer_iteration;
     if (lowering->together && scan->body.count && !VEC_LAST(scan->body)->scan)
         plain(lowering, INST_BARRIER);
     leave(lowering, outside);

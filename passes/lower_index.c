@@ -19,9 +19,19 @@ void leave(Lowering *lowering, Outside outside) {
 Outside enter_loop(Lowering *lowering, const Atom *variable, Inst *begin, Inst *end, int64_t step) {
     Inst *loop = loop_for(&lowering->builder, begin, end, step);
     Outside outside = enter(lowering, &loop->body);
-    if (variable)
-        bind_variable(lowering, variable, loop);
+    bind_variable(lowering, variable, loop);
     return outside;
+}
+
+Inst *panel_position(Lowering *lowering, Inst *loop) {
+    LoopBuilder *builder = &lowering->builder;
+    if (!lowering->stage->nest.alternates || !lowering->iteration)
+        return loop;
+    Inst *last = index_op(lowering, OP_ADD, loop->in[1], -loop->index);
+    Inst *mirrored =
+        loop_binary(builder, OP_SUB, loop_binary(builder, OP_ADD, loop->in[0], last), loop);
+    Inst *is_odd = index_op(lowering, OP_NE, index_op(lowering, OP_AND, lowering->iteration, 1), 0);
+    return loop_ternary(builder, OP_SELECT, is_odd, mirrored, loop);
 }
 
 static int binding_of(const Lowering *lowering, const Atom *variable) {

@@ -7,8 +7,6 @@
 #include "passes/lowering.h"
 #include "passes/register_tile.h"
 
-enum { MAX_TILE_WIDTH = 32 };
-
 // One register tile being lowered.
 typedef struct {
     const Product *product;
@@ -112,7 +110,7 @@ static void lower_tiles(Lowering *lowering, Tile tile) {
     const Product *product = tile.product;
     int registers = product->columns.count * vectors_at_hand(lowering);
     tile.width = tile_width(lowering->schedule->target, tile.rows, registers);
-    JOB_ASSERT(lowering->job, tile.width <= MAX_TILE_WIDTH);
+
     Inst *vector = index_op(lowering, OP_FLOORDIV,
                             lower_size(lowering, lowering->lane_variable->size), product->lanes);
 
@@ -122,6 +120,7 @@ static void lower_tiles(Lowering *lowering, Tile tile) {
     if (tile.width < registers) {
         tile.first = loop_for(builder, tile.first, loop_index(builder, registers), tile.width);
         enter(lowering, &tile.first->body);
+        tile.first = panel_position(lowering, tile.first);
     }
     bind_variable(lowering, product->column, tile.first);
     tile.sums = NEW_ARRAY(lowering->job, Inst *, tile.rows * tile.width);

@@ -80,7 +80,10 @@ static void lower_lane_loop(Lowering *lowering, int depth, Inst *begin, Inst *en
     lowering->lane_variable = nest->levels[depth].axis->position;
     lowering->lanes = is_tail ? nest->tail_lanes : nest->lanes;
     lowering->in_tail = is_tail;
-    Outside outside = enter_loop(lowering, lowering->lane_variable, begin, end, lowering->lanes);
+    Inst *loop = loop_for(builder, begin, end, lowering->lanes);
+    Outside outside = enter(lowering, &loop->body);
+    bind_variable(lowering, lowering->lane_variable,
+                  is_tail ? loop : panel_position(lowering, loop));
     if (is_tail && nest->tail_masked) {
         Inst *left =
             loop_binary(builder, OP_SUB, end, lower_size(lowering, lowering->lane_variable->size));

@@ -22,6 +22,8 @@ typedef struct {
     VEC(Binding) bindings; // innermost last
     bool together;         // all threads run this code, as it is outside any kernel
 
+    Inst *iteration; // of the innermost scan, or NULL
+
     // The stage being lowered.
     const Stage *stage;
     Inst **values;             // by term id
@@ -51,6 +53,9 @@ void leave(Lowering *lowering, Outside outside);
 
 // Opens a loop of this variable, and enters it.
 Outside enter_loop(Lowering *lowering, const Atom *variable, Inst *begin, Inst *end, int64_t step);
+
+// The position of a loop over a stage's panels, which may run backwards; see Nest.alternates.
+Inst *panel_position(Lowering *lowering, Inst *loop);
 
 // For the first lane; and for every lane, as a scalar if they are all the same.
 Inst *lower_size(Lowering *lowering, const Size *size);

@@ -6,6 +6,9 @@
 
 enum { ALIGNMENT = 64 };
 
+// Streams this far apart, or a multiple of it, crowd into a few sets of a cache.
+enum { CROWDING_STRIDE = 1024 };
+
 // Time is counted in phases, which barriers separate.
 typedef struct {
     int first, last;
@@ -13,6 +16,8 @@ typedef struct {
     const Item *kernel; // the latest to use it
     int kernels;
     bool is_read;
+    int streams;      // 1 + the dimension along which a product reads several streams at once, or 0
+    bool stays_dense; // an access relies on that, as one through a reshape does
 } Life;
 
 // A stretch of scratch that arrays use one after another.
@@ -28,6 +33,33 @@ typedef struct {
     VEC(Array *) by_birth; // those in scratch
     int phase;
 } Planner;
+
+static bool is_affine(const Stage *stage, Place place) {
+    for (int d = 0; d < place.array->shape.rank; d++)
+        for (int a = 0; a < stage->axis_count; a++)
+            if (!size_stride(place.index[d], stage->axes[a].position))
+                return false;
+    return true;
+}
+
+// The dimension of the array's rows: the last but one that is not 1. It is -1 if there is none.
+static int row_dim(const Array *array) {
+    int d = array->shape.rank;
+    for (int found = 0; found < 2 && d >= 0;)
+        found += --d >= 0 && !size_is(array->shape.dims[d], 1);
+    return d;
+}
+
+static void note_streams(Planner *planner, const Stage *stage) {
+    FOR_EACH (product, stage->products) {
+        const Array *scalars = product->scalar->place.array, *panel = product->panel.array;
+        planner->lives[scalars->id].streams = 1 + row_dim(scalars);
+        planner->lives[panel->id].streams = panel->shape.rank - 1 - product->depth_count;
+    }
+    FOR_EACH (access, stage->accesses)
+        planner->lives[access->place.array->id].stays_dense |=
+            stage->call || !is_affine(stage, access->place);
+}
 
 static void note_use(Planner *planner, const Item *kernel, const Access *access) {
     Array *array = access->place.array;
@@ -66,9 +98,11 @@ static void find_lives(Planner *planner, Items items) {
             continue;
         }
         Stages stages = item_stages(planner->schedule->job, item);
-        FOR_EACH (stage, stages)
+        FOR_EACH (stage, stages) {
+            note_streams(planner, stage);
             FOR_EACH (access, stage->accesses)
                 note_use(planner, item, access);
+        }
         planner->phase += item_library_call(item) != NULL;
     }
 }
@@ -93,6 +127,15 @@ static void shrink_to_tile(Job *job, const Item *kernel, Array *array, Shape *ke
     array->kind = ARRAY_LOCAL;
 }
 
+static const Size *uncrowded(const Array *array, const Size *stride) {
+    int64_t bytes = dtype_bytes(array->dtype);
+    bool crowds =
+        array->kind > ARRAY_RESULT &&
+        size_is(size_mod(size_times(stride, bytes), size_constant(stride->pool, CROWDING_STRIDE)),
+                0);
+    return crowds ? size_plus(stride, ALIGNMENT / bytes) : stride;
+}
+
 // Sets the array's strides, and returns how many bytes it takes.
 static const Size *lay_out(const Planner *planner, Array *array) {
     const Schedule *schedule = planner->schedule;
@@ -104,6 +147,8 @@ static const Size *lay_out(const Planner *planner, Array *array) {
 
     const Size *elements = size_constant(schedule->sizes, 1);
     for (int d = kept.rank - 1; d >= 0; d--) {
+        if (d + 1 == life->streams && !life->stays_dense)
+            elements = uncrowded(array, elements);
         bool single = array->in_place && d == 0;
         array->strides[d] = single ? size_constant(schedule->sizes, 0) : elements;
         elements = single ? elements : size_mul(elements, size_ceiling(kept.dims[d]));

@@ -16,7 +16,8 @@ static bool fits(const Target *target, int rows, int width) {
 
 int tile_width(const Target *target, int rows, int columns) {
     int best = 1;
-    for (int width = 2; width <= columns && fits(target, rows, width); width++)
+    for (int width = 2; width <= columns && width <= MAX_TILE_WIDTH && fits(target, rows, width);
+         width++)
         if (columns % width == 0 &&
             cycles_a_step(rows, width) / width < cycles_a_step(rows, best) / best)
             best = width;

@@ -4,7 +4,8 @@
 
 #include "passes/schedule.h"
 
-enum { MAX_TILE_ROWS = 8, MAX_HEIGHTS = 4 };
+// Each row and each register of a tile is a stream of memory, and a cache set holds only so many.
+enum { MAX_TILE_ROWS = 8, MAX_TILE_WIDTH = 12, MAX_HEIGHTS = 4 };
 
 // The numbers of rows that a stage's tiles come in, tallest first. The others are for the rows
 // that are left over.

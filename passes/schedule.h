@@ -126,7 +126,8 @@ typedef struct {
     int lanes;      // of that level's main loop; 0 if it has none
     int tail_lanes; // of the loop over what is left; 0 if nothing can be
     bool tail_masked;
-    bool has_rows; // the last level runs over the rows of the products' tiles
+    bool has_rows;   // the last level runs over the rows of the products' tiles
+    bool alternates; // in odd steps the panels are read from the end, which is still in cache
 } Nest;
 
 // What a stage leaves out where a condition is false. The flags are by term id.
@@ -140,6 +141,7 @@ typedef struct {
 typedef enum {
     STAGE_PLAIN, // other work of the same extents may join it
     STAGE_CLOSED,
+    STAGE_START, // gives a state its first value, just before the scan
     STAGE_PACK,
     STAGE_LIBRARY, // no loops, only `call` and its accesses: the operands, then the result
 } StageKind;

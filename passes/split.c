@@ -1,13 +1,24 @@
-// A long reduction with too few results to share among the threads is done in parts, which a
-// second reduction joins. The parts do not depend on how many threads turn up, so neither does
-// the result.
+// Does some reductions in parts, which a second reduction joins: a long one with too few results to
+// share among the threads, and one down the columns of a large array. The parts do not depend on
+// how many threads turn up, so neither does the result.
 #include "passes/passes.h"
 
 enum { LONG_REDUCTION = 1 << 15, PARTS_A_THREAD = 4, RESULTS_A_THREAD = 32 };
 
-static bool is_worth_splitting(const Node *node, const Target *target) {
-    if (op_info(node->op)->class != CLASS_REDUCE || node->attr.size || target->threads == 1)
-        return false;
+// Columns are reduced a few vectors at a time, so each row is a stream of memory. Only so many
+// streams are fetched ahead.
+enum { STREAMS = 16, LONG_ROW_BYTES = 512 };
+
+static bool strides_through_memory(const Node *node, const Target *target) {
+    const Shape *shape = &node->in[0]->shape;
+    double bytes = dtype_bytes(node->dtype),
+           rows = shape_estimate(shape) / shape_estimate(&node->shape);
+    return node->attr.axes >> (shape->rank - 1) == 0 && rows >= STREAMS * STREAMS &&
+           shape_estimate(&node->shape) * bytes >= LONG_ROW_BYTES &&
+           shape_estimate(shape) * bytes > 2 * (double)target->l2_bytes;
+}
+
+static bool starves_threads(const Node *node, const Target *target) {
     const Shape *shape = &node->in[0]->shape;
     // Rows are shared one by one, but columns only a few vectors at a time.
     bool keeps_columns = !(node->attr.axes >> (shape->rank - 1) & 1);
@@ -27,17 +38,33 @@ static unsigned real_axes(const Node *node) {
     return axes;
 }
 
+// How many elements along `dim` a part has; NULL if the reduction is better left whole.
+static const Size *part_length(SizePool *pool, const Node *node, int dim, const Target *target) {
+    const Size *length = node->in[0]->shape.dims[dim];
+    if (strides_through_memory(node, target)) {
+        double rows_a_step = shape_estimate(&node->in[0]->shape) / shape_estimate(&node->shape) /
+                             size_estimate(length);
+        return size_constant(pool, rows_a_step < STREAMS ? STREAMS / (int)rows_a_step : 1);
+    }
+    if (target->threads == 1 || !starves_threads(node, target))
+        return NULL;
+    return size_max(
+        size_constant(pool, 1),
+        size_ceil_div(length, size_constant(pool, (int64_t)PARTS_A_THREAD * target->threads)));
+}
+
 static Node *visit(Rewriter *rewriter, const Node *old) {
-    const Target *target = rewriter->data;
     Graph *graph = rewriter->graph;
     Node model = *old;
-    model.attr.axes = op_info(old->op)->class == CLASS_REDUCE ? real_axes(old) : 0;
-    if (!model.attr.axes || !is_worth_splitting(&model, target))
+    model.attr.axes =
+        op_info(old->op)->class == CLASS_REDUCE && !old->attr.size ? real_axes(old) : 0;
+    int dim = model.attr.axes ? __builtin_ctz(model.attr.axes) : 0;
+    model.attr.size =
+        model.attr.axes ? part_length(graph->sizes, &model, dim, rewriter->data) : NULL;
+    if (!model.attr.size)
         return rewrite_copy(rewriter, old);
     Node *x = rewritten(rewriter, old->in[0]);
-    int dim = __builtin_ctz(model.attr.axes);
-    const Size *parts = size_constant(graph->sizes, (int64_t)PARTS_A_THREAD * target->threads);
-    model.attr.size = size_ceil_div(x->shape.dims[dim], parts);
+    const Size *parts = size_ceil_div(x->shape.dims[dim], model.attr.size);
     Node *partial = graph_append_like(graph, &model, &x, shape_with(old->shape, dim, parts));
     return build_reduce(graph, old->op, partial, 1U << dim);
 }

@@ -213,6 +213,7 @@ static void vectorize(const Schedule *schedule, Stage *stage) {
     int count = merged_levels(&nesting, levels);
     order_levels(stage, levels, count, choose_lane_level(&nesting, levels, count),
                  choose_row_level(stage, levels, count));
+    stage->nest.alternates = stage_panel_bytes(stage) > (double)schedule->target->l1_bytes / 2;
     if (stage->nest.lane_level >= 0)
         choose_lanes(&nesting, &stage->nest);
 }
