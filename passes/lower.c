@@ -132,7 +132,7 @@ static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items ite
         }
         LoopFunction *part =
             loop_add_function(program, job_format(lowering->job, "%s_%d", name, item_index));
-        enter(lowering, &part->body);
+        enter_function(lowering, part);
         lower_item(lowering, item);
         enter(lowering, region);
         if (item->waits && region->count)

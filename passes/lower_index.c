@@ -2,7 +2,35 @@
 #include "passes/lowering.h"
 
 void bind_variable(Lowering *lowering, const Atom *variable, Inst *value) {
-    VEC_PUSH(lowering->job, lowering->bindings, (Binding){variable, value});
+    VEC_PUSH(lowering->job, lowering->bindings,
+             (Binding){variable, value, lowering->builder.block, NEW(lowering->job, Table)});
+}
+
+void enter_function(Lowering *lowering, LoopFunction *function) {
+    lowering->builder.block = &function->body;
+    lowering->bindings.count = 0;
+    lowering->addresses = NEW_ARRAY(lowering->job, Inst *, lowering->schedule->arrays.count);
+    bind_variable(lowering, NULL, NULL);
+}
+
+// Building in an enclosing block, just before the loop or branch that is open at its end.
+typedef struct {
+    Block *inner;
+    Inst *open;
+} Detour;
+
+static Detour begin_detour(Lowering *lowering, Block *outer) {
+    Detour detour = {lowering->builder.block, NULL};
+    if (outer != detour.inner)
+        detour.open = outer->items[--outer->count];
+    lowering->builder.block = outer;
+    return detour;
+}
+
+static void end_detour(Lowering *lowering, Detour detour) {
+    if (detour.open)
+        VEC_PUSH(lowering->job, *lowering->builder.block, detour.open);
+    lowering->builder.block = detour.inner;
 }
 
 Outside enter(Lowering *lowering, Block *block) {
@@ -92,41 +120,87 @@ typedef struct {
 
 static void deepen(const Atom *symbol, void *data) {
     Depth *depth = data;
-    int at = symbol->kind == ATOM_VARIABLE ? binding_of(depth->lowering, symbol) : -1;
+    int at = symbol->kind == ATOM_VARIABLE ? binding_of(depth->lowering, symbol) : 0;
     depth->depth = at > depth->depth ? at : depth->depth;
 }
 
-// The place among the bindings of the innermost variable that the term has.
-static int depth_of(const Lowering *lowering, const Monomial *term) {
-    Depth depth = {lowering, -1};
-    for (int f = 0; f < term->degree; f++)
-        size_visit_symbols(term->factors[f]->size, deepen, &depth);
+// The place among the bindings of the size's innermost variable.
+static int depth_of(const Lowering *lowering, const Size *size) {
+    Depth depth = {lowering, 0};
+    size_visit_symbols(size, deepen, &depth);
     return depth.depth;
 }
 
-static Inst *lower_term(Lowering *lowering, const Monomial *term, bool per_lane) {
-    Inst *product = lower_atom(lowering, term->factors[0], per_lane);
-    product = index_op(lowering, OP_MUL, product, term->coefficient);
-    for (int f = 1; f < term->degree; f++)
-        product = loop_binary(&lowering->builder, OP_MUL, product,
-                              lower_atom(lowering, term->factors[f], per_lane));
+static Inst *times(Lowering *lowering, Inst *a, Inst *b) {
+    return is_constant(a, 1) ? b : loop_binary(&lowering->builder, OP_MUL, b, a);
+}
+
+// Splits the term into what varies at this depth, which is lowered, and the rest. Gives NULL if
+// nothing does.
+static Inst *lower_varying(Lowering *lowering, const Monomial *term, int depth, bool per_lane,
+                           const Size **rest) {
+    Inst *product = NULL;
+    *rest = size_constant(lowering->schedule->sizes, term->coefficient);
+    for (int f = 0; f < term->degree; f++) {
+        const Size *factor = term->factors[f]->size;
+        if (depth_of(lowering, factor) < depth)
+            *rest = size_mul(*rest, factor);
+        else
+            product = product ? times(lowering, product, lower(lowering, factor, per_lane))
+                              : lower(lowering, factor, per_lane);
+    }
     return product;
 }
 
-// Outer loops' terms are added first, so that the back end can lift their sum out of inner loops.
-static Inst *lower(Lowering *lowering, const Size *size, bool per_lane) {
-    int *depths = NEW_ARRAY(lowering->job, int, size->count);
-    for (int i = 0; i < size->count; i++)
-        depths[i] = depth_of(lowering, &size->terms[i]);
-    Inst *sum = loop_index(&lowering->builder, size->count ? 0 : size->constant);
-    for (int added = 0; added < size->count; added++) {
-        int next = 0;
-        for (int i = 1; i < size->count; i++)
-            next = depths[i] < depths[next] ? i : next;
-        depths[next] = INT32_MAX;
-        sum = plus(lowering, sum, lower_term(lowering, &size->terms[next], per_lane));
+static Inst *lower_sum(Lowering *lowering, const Size *size, int depth, bool per_lane) {
+    const Size *outer = size_constant(size->pool, 0), *rest = NULL;
+    Inst *sum = NULL;
+    for (int i = 0; i < size->count; i++) {
+        Inst *term = lower_varying(lowering, &size->terms[i], depth, per_lane, &rest);
+        if (!term) {
+            outer = size_add(outer, rest);
+            continue;
+        }
+        term = times(lowering, lower(lowering, rest, per_lane), term);
+        sum = sum ? plus(lowering, sum, term) : term;
     }
-    return size->count ? index_op(lowering, OP_ADD, sum, size->constant) : sum;
+    return plus(lowering, lower(lowering, outer, per_lane), sum);
+}
+
+typedef struct {
+    const Size *size;
+    bool per_lane;
+    Inst *value;
+} Lowered;
+
+static bool same_size(const void *left, const void *right) {
+    const Lowered *a = left, *b = right;
+    return a->size == b->size && a->per_lane == b->per_lane;
+}
+
+// The constant is added last, where it can become part of an address.
+static Inst *lower(Lowering *lowering, const Size *size, bool per_lane) {
+    if (size_is_constant(size))
+        return loop_index(&lowering->builder, size->constant);
+    if (size->constant != 0)
+        return index_op(
+            lowering, OP_ADD,
+            lower(lowering, size_sub(size, size_constant(size->pool, size->constant)), per_lane),
+            size->constant);
+    int depth = depth_of(lowering, size);
+    Binding home = lowering->bindings.items[depth];
+    Lowered key = {size, per_lane && size_mentions(size, lowering->lane_variable), NULL};
+    const Lowered *known = table_find(home.sizes, (uint64_t)size->id, same_size, &key);
+    if (known)
+        return known->value;
+    Detour detour = begin_detour(lowering, home.block);
+    const Atom *atom = size_as_atom(size);
+    key.value = atom ? lower_atom(lowering, atom, key.per_lane)
+                     : lower_sum(lowering, size, depth, key.per_lane);
+    end_detour(lowering, detour);
+    table_insert(lowering->job, home.sizes, (uint64_t)size->id,
+                 job_copy(lowering->job, &key, 1, sizeof key));
+    return key.value;
 }
 
 Inst *lower_size(Lowering *lowering, const Size *size) {
@@ -137,7 +211,7 @@ Inst *lower_size(Lowering *lowering, const Size *size) {
 static const Size *lane_stride(const Lowering *lowering, const Size *size) {
     if (lowering->lanes == 1)
         return size_constant(size->pool, 0);
-    for (int i = 0; i < lowering->bindings.count; i++) {
+    for (int i = 1; i < lowering->bindings.count; i++) {
         const Binding *binding = &lowering->bindings.items[i];
         if (binding->value->type.lanes > 1 && size_mentions(size, binding->variable))
             return NULL;
@@ -155,7 +229,7 @@ Inst *lower_lanes(Lowering *lowering, const Size *size) {
     return plus(lowering, lower_size(lowering, size), steps);
 }
 
-Inst *lower_address(Lowering *lowering, const Array *array) {
+static Inst *compute_address(Lowering *lowering, const Array *array) {
     const Schedule *schedule = lowering->schedule;
     LoopBuilder *builder = &lowering->builder;
     Inst model = {.kind = INST_BUFFER, .type = {array->dtype, 1}, .comment = array->name};
@@ -173,6 +247,15 @@ Inst *lower_address(Lowering *lowering, const Array *array) {
                            plus(lowering, lower_size(lowering, schedule->shared_bytes), own));
     }
     return loop_append(builder, &model);
+}
+
+Inst *lower_address(Lowering *lowering, const Array *array) {
+    if (!lowering->addresses[array->id]) {
+        Detour detour = begin_detour(lowering, lowering->bindings.items[0].block);
+        lowering->addresses[array->id] = compute_address(lowering, array);
+        end_detour(lowering, detour);
+    }
+    return lowering->addresses[array->id];
 }
 
 // A scalar when the lanes' elements are consecutive, which `consecutive` then says, or the same.

@@ -3,10 +3,13 @@
 #define FUSEC_PASSES_LOWERING_H
 
 #include "passes/schedule.h"
+#include "support/table.h"
 
 typedef struct {
     const Atom *variable;
     Inst *value;
+    Block *block;
+    Table *sizes; // those lowered so far whose innermost variable is this one
 } Binding;
 
 // A running reduction.
@@ -19,7 +22,8 @@ typedef struct {
     const Schedule *schedule;
     Job *job;
     LoopBuilder builder;
-    VEC(Binding) bindings; // innermost last
+    VEC(Binding) bindings; // innermost last; the first has no variable, and is the function's
+    Inst **addresses;      // by array id, in this function
     bool together;         // all threads run this code, as it is outside any kernel
 
     Inst *iteration; // of the innermost scan, or NULL
@@ -47,6 +51,7 @@ typedef struct {
 
 // Sizes and addresses: passes/lower_index.c.
 
+void enter_function(Lowering *lowering, LoopFunction *function);
 void bind_variable(Lowering *lowering, const Atom *variable, Inst *value);
 Outside enter(Lowering *lowering, Block *block);
 void leave(Lowering *lowering, Outside outside);
@@ -57,7 +62,8 @@ Outside enter_loop(Lowering *lowering, const Atom *variable, Inst *begin, Inst *
 // The position of a loop over a stage's panels, which may run backwards; see Nest.alternates.
 Inst *panel_position(Lowering *lowering, Inst *loop);
 
-// For the first lane; and for every lane, as a scalar if they are all the same.
+// For the first lane; and for every lane, as a scalar if they are all the same. Each part of a
+// size is computed once, where its innermost variable is bound.
 Inst *lower_size(Lowering *lowering, const Size *size);
 Inst *lower_lanes(Lowering *lowering, const Size *size);
 
