@@ -74,7 +74,7 @@ def show_progress(results: Results, race: Race) -> None:
     peer, ratio, target, _ = verdict(results, race)
     line = f"{'train' if race.train else 'forward':8}{race.name:32}"
     line += "  ".join(f"{e} {format_time(race, e)}" for e in (FUSEC.name, peer) if e in race.rounds)
-    print(line + (f"  ratio {ratio}, target {target}" if ratio else ""), file=sys.stderr)
+    print(line.rstrip() + (f"  ratio {ratio}, target {target}" if ratio else ""), file=sys.stderr)
     for engine, reason in race.failures.items():
         print(f"    {engine}: {reason}", file=sys.stderr)
 
@@ -86,6 +86,8 @@ def add_saved_times(race: Race, saved: Results) -> None:
 
 
 def measure_times(options: argparse.Namespace, results: Results, train: bool) -> None:
+    if not options.warm:
+        update_limits(options, results)
     with started(options, ENGINES) as workers:
         for row in selected_rows(options, train):
             rounds = 0 if options.warm else options.rounds
@@ -128,7 +130,6 @@ def main() -> int:
     results = Results(describe_machine(options.threads), describe_versions(), not options.saved)
     for train, part in ((False, "forward"), (True, "train")):
         if part in options.parts:
-            update_limits(options, results)
             measure_times(options, results, train)
     if options.warm:
         return bool(results.all_failures())

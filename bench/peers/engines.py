@@ -35,6 +35,11 @@ class Engine:
     one_thread: bool = False
     environment: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def family(self) -> str:
+        """The engines of a family share a column, which shows the fastest."""
+        return self.name.split("-")[0]
+
     def runs(self, row: Row) -> bool:
         return (self.cells is None or row.cell in self.cells) and (self.trains or not row.train)
 
@@ -51,4 +56,6 @@ ENGINES = [
     Engine("ORT-1", "onnx_engine", "", ("gru_selu", *STOCK), trains=False, one_thread=True),
     Engine("oneDNN", "onednn_engine", "", STOCK, trains=False),
     Engine("oneDNN-1", "onednn_engine", "", STOCK, trains=False, one_thread=True),
+    Engine("oneDNN-apt", "onednn_engine", "system", STOCK, trains=False),
+    Engine("oneDNN-apt-1", "onednn_engine", "system", STOCK, trains=False, one_thread=True),
 ]

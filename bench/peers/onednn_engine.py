@@ -16,13 +16,14 @@ from .workloads import Array, Row, reorder_gates
 
 
 @cache
-def load_library() -> Any:
-    """Builds against this environment's oneDNN if it has one, and else against the system's."""
+def load_library(system: bool) -> Any:
+    """Builds against the system's oneDNN, or against this environment's if it has one."""
     path = Path(os.environ["ENGINE_CACHE_DIR"], "onednn.so")
     source, prefix = Path(__file__).with_name("onednn.c"), sys.prefix
     command = [os.environ.get("CC", "cc"), "-O2", "-shared", "-fPIC", str(source), "-o", str(path)]
-    command += [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ldnnl"]
-    subprocess.run(command, check=True)
+    if not system:
+        command += [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib"]
+    subprocess.run([*command, "-ldnnl"], check=True)
     library = ctypes.CDLL(str(path))
     library.layer_create.restype = ctypes.c_void_p
     library.layer_create.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p]
@@ -41,7 +42,7 @@ def convert_weights(row: Row, w_ih: Array, w_hh: Array, b_ih: Array, b_hh: Array
 
 
 def prepare(row: Row, arguments: list[Array], variant: str) -> Runner:
-    library = load_library()
+    library = load_library(variant == "system")
     x, *states = arguments[:-4]
     inputs = [x, states[0], *convert_weights(row, *arguments[-4:]), states[-1]]
     sizes = (ctypes.c_int64 * 4)(*row.sizes.values())

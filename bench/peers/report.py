@@ -22,12 +22,17 @@ def table(title: str, rows: list[list[str]]) -> list[str]:
 
 
 def format_time(race: Race, engine: str) -> str:
-    if engine not in race.rounds:
-        return "failed" if engine in race.failures else ""
     milliseconds = 1e3 * race.seconds(engine)
     sat_out = len(race.rounds[engine]) < len(race.rounds[race.fastest_peer() or engine])
     mark = "~" if sat_out and engine != FUSEC.name else ""
     return mark + (f"{milliseconds:.3g}" if milliseconds < 100 else f"{milliseconds:.0f}")
+
+
+def format_family(race: Race, family: str) -> str:
+    names = [engine.name for engine in ENGINES if engine.family == family]
+    if timed := [name for name in names if name in race.rounds]:
+        return format_time(race, min(timed, key=race.seconds))
+    return "failed" if any(name in race.failures for name in names) else ""
 
 
 def verdict(results: Results, race: Race) -> list[str]:
@@ -41,10 +46,11 @@ def verdict(results: Results, race: Race) -> list[str]:
 def times_table(results: Results, train: bool) -> list[str]:
     races = [race for race in results.races if race.train == train]
     present = {name for race in races for name in (*race.rounds, *race.failures)}
-    engines = [engine.name for engine in ENGINES if engine.name in present]
-    rows = [["Workload", *engines, "Fastest peer", "Ratio", "Target", "Share of limit"]]
+    families = list(dict.fromkeys(engine.family for engine in ENGINES if engine.name in present))
+    rows = [["Workload", *families, "Fastest peer", "Ratio", "Target", "Share of limit"]]
     for race in races:
-        rows.append([race.name, *(format_time(race, e) for e in engines), *verdict(results, race)])
+        times = [format_family(race, family) for family in families]
+        rows.append([race.name, *times, *verdict(results, race)])
     return table("Forward and backward, ms" if train else "Forward, ms", rows)
 
 

@@ -75,7 +75,9 @@ def ln_lstm(x: Tensor, *weights: Tensor) -> Tensors:
     def step(states: Tensors, inputs: Tensors) -> Tensors:
         i, f, g, o = (inputs[0] + layer_norm(F.linear(states[0], w_hh), g_hh)).chunk(4, -1)
         cell = torch.sigmoid(f) * states[1] + torch.sigmoid(i) * torch.tanh(g)
-        return torch.sigmoid(o) * torch.tanh(layer_norm(cell, g_c, b_c)), cell
+        h = torch.sigmoid(o) * torch.tanh(layer_norm(cell, g_c, b_c))
+        # A compiled scan refuses a state that its gradient also saves.
+        return h, cell.clone() if torch.compiler.is_compiling() and cell.requires_grad else cell
 
     h, c = (x.new_zeros(x.shape[1], w_hh.shape[1]) for _ in range(2))
     return scan(step, (h, c), (layer_norm(F.linear(x, w_ih), g_ih, b),))
