@@ -11,6 +11,7 @@ enum {
     CHEAP_SCALAR = 400, // a single number is computed once for a whole stage, so it may cost more
     COSTLY = 1000,
     JOIN_DISTANCE = 8, // how many stages back to look for one to join
+    MOST_TERMS = 1000, // in a stage; LLVM's time grows with the square of a loop body's length
 };
 
 // Sizes are estimates, and tiles overhang.
@@ -71,8 +72,13 @@ static bool reduces_alike(const Stage *stage, const Request *request) {
     return true;
 }
 
+static bool is_full(const Fusion *fusion, const Stage *stage) {
+    return fusion->drafts.items[stage->id].term_count > MOST_TERMS;
+}
+
 static bool suits(const Fusion *fusion, const Stage *stage, const Request *request) {
-    return stage && stage->kind == STAGE_PLAIN && stage_covers(stage, request->shape) &&
+    return stage && stage->kind == STAGE_PLAIN && !is_full(fusion, stage) &&
+           stage_covers(stage, request->shape) &&
            (request->node->op != OP_DOT || stage_takes_product(fusion, stage, request->node));
 }
 
@@ -246,6 +252,8 @@ static const char *why_store(const Fusion *fusion, const Node *node) {
             return "a product reads it";
         if (ends_a_reduction(fusion, node, use->stage))
             return "it is computed beside the reduction that it follows";
+        if (is_full(fusion, use->stage) && op_info(node->op)->class == CLASS_MAP)
+            return "the loop that uses it is long enough already";
         in_a_scan |= fusion->drafts.items[use->stage->id].scope != fusion->scope;
     }
     if ((op_info(node->op)->class == CLASS_LEAF && node->op != OP_PARAM) ||

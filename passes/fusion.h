@@ -22,6 +22,7 @@ typedef struct Scope {
 typedef struct {
     Scope *scope;
     int rank;
+    int term_count;
     Terms lookups;
 } Draft;
 

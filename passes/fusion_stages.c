@@ -99,6 +99,7 @@ Term *ask_for(Fusion *fusion, Stage *stage, const Node *node, const Size **index
     if (!term) {
         term = job_copy(fusion->job, &key, 1, sizeof key);
         table_insert(fusion->job, &fusion->terms, hash, term);
+        fusion->drafts.items[stage->id].term_count++;
         VEC_PUSH(fusion->job, fusion->demands[node->id].uses, term);
     }
     return term;
