@@ -89,6 +89,11 @@ static void depend_on(Node *need, void *data) {
     dependence->is_forward &= dependence->savings[need->id].is_forward;
 }
 
+static bool is_overwritten(const Derivation *derivation, int parameter) {
+    const bool *overwritten = derivation->request->overwritten;
+    return overwritten && overwritten[derivation->graph->parameters.items[parameter].argument];
+}
+
 // Whatever does not depend on an incoming gradient can be had in the forward half.
 static Saving describe(const Derivation *derivation, const Node *node) {
     bool is_param = node->op == OP_PARAM;
@@ -96,7 +101,7 @@ static Saving describe(const Derivation *derivation, const Node *node) {
                              !is_param || node->attr.index < derivation->parameter_count};
     node_visit_needs(node, depend_on, &dependence);
     return (Saving){.is_forward = dependence.is_forward,
-                    .at_hand = is_param,
+                    .at_hand = is_param && !is_overwritten(derivation, node->attr.index),
                     .unsavable = node->body != NULL,
                     .costly = is_param || is_costly(node) ||
                               (node->op == OP_RESULT && node->in[0]->op == OP_SCAN)};
@@ -268,7 +273,8 @@ static GradientLayout layout_of(const Derivation *derivation) {
     bool *parameters = NEW_ARRAY(job, bool, derivation->parameter_count),
          *results = NEW_ARRAY(job, bool, derivation->result_count);
     for (int i = 0; i < derivation->parameter_count; i++)
-        parameters[i] = derivation->savings[derivation->joint->params.items[i]->id].saved;
+        parameters[i] = derivation->savings[derivation->joint->params.items[i]->id].saved &&
+                        !is_overwritten(derivation, i);
     for (int i = 0; i < derivation->result_count; i++)
         results[i] = reads_result(derivation, i);
     return (GradientLayout){derivation->result_count, derivation->saved.count, parameters, results};

@@ -19,6 +19,8 @@ typedef struct {
     GradientPart part;
     const bool *wanted; // by parameter of the graph; only floats can be
     bool checkpoint;    // scans save a state every sqrt(steps), and run again from there
+    // By the caller's argument, or NULL: those that are gone by the time of the backward part.
+    const bool *overwritten;
 
     // The new parameters are the caller's arguments from this one on, in the order above. None is
     // made for a result or a saved value that goes unused, nor for an incoming gradient that is
@@ -30,8 +32,8 @@ typedef struct {
     void *data;
 } GradientRequest;
 
-// All of this depends only on the graph, `wanted` and `checkpoint`, never on a hint, so it is the
-// same for every part.
+// All of this depends only on the graph, `wanted`, `checkpoint` and `overwritten`, never on a hint,
+// so it is the same for every part.
 typedef struct {
     int result_count, saved_count;
     // Whether the backward part reads the elements: by parameter of the graph, and by result.

@@ -214,6 +214,7 @@ static Handover derive_once(Deriving *deriving, const Derivation *round, bool is
         .part = round->part,
         .wanted = wanted_parameters(deriving, round),
         .checkpoint = round->checkpoint,
+        .overwritten = round->overwritten,
         .first_argument = deriving->taken,
         .is_given = is_given,
         .data = deriving,

@@ -9,8 +9,9 @@
 typedef struct Derivation {
     GradientPart part;
     bool checkpoint;
-    bool wanted[MAX_PARAMETERS]; // by actual
-    bool by_choice;              // else an actual that is not a float tensor is passed over
+    bool overwritten[MAX_PARAMETERS]; // by actual
+    bool wanted[MAX_PARAMETERS];      // by actual
+    bool by_choice;                   // else an actual that is not a float tensor is passed over
 } Derivation;
 
 // What a forward function leaves to its backward one. It is zeroed for any other function.

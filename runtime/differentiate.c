@@ -36,6 +36,9 @@ static void read_request(Job *job, void *data) {
     fusec_gradient_options options = {0};
     options_read(job, "fusec_gradient_options", request->options, &options, sizeof options);
     request->derivation->checkpoint = options.checkpoint;
+    int first = function_actual_at(request->function, 0);
+    if (options.in_place && first < MAX_PARAMETERS)
+        request->derivation->overwritten[first] = true;
     if (options.wanted || options.wanted_count)
         want_chosen(job, request->function, &options, request->derivation);
     else

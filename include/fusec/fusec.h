@@ -184,6 +184,7 @@ typedef struct fusec_gradient_options {
     const int *wanted; // rising positions of float tensor arguments; NULL for all of those
     int wanted_count;
     int checkpoint; // nonzero: a scan saves a state every sqrt(steps), and recomputes the rest
+    int in_place;   // nonzero: backward never reads the first argument, so forward may replace it
 } fusec_gradient_options;
 
 // These make ordinary functions, which can be called, planned, bound and differentiated again:

@@ -78,7 +78,7 @@ static fusec_status check_given_result(const TensorCall *call, int index) {
     for (int i = 0; i < call->argument_count; i++) {
         if (is_in_place_of(result, tracked_at(call, i)) && plan_backward_needs(call->plan, i))
             return error_argument("result '%s' cannot replace argument %d, which the backward "
-                                  "function reads",
+                                  "function reads: differentiate with `in_place`",
                                   name, i + 1);
     }
     return FUSEC_OK;

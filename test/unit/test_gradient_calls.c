@@ -88,7 +88,8 @@ static void checkpoints_save_under_a_tenth(void **state) {
 static void only_wanted_gradients_are_computed(void **state) {
     (void)state;
     Derived all = derive_source("fn f(x, w, unused) { return x @ w }", defaults);
-    Derived some = derive(all.function, (fusec_gradient_options){0, (int[]){1, 2}, 2, 0});
+    Derived some =
+        derive(all.function, (fusec_gradient_options){.wanted = (int[]){1, 2}, .wanted_count = 2});
     List arguments = LIST(FLOATS(2, 3), FLOATS(3, 4), FLOATS(5)), incoming = LIST(FLOATS(2, 4));
     assert_same(gradients_by_halves(&some, arguments, incoming),
                 part_of(gradients_by_halves(&all, arguments, incoming), 1, 3));
@@ -216,7 +217,7 @@ static void the_appended_arguments_are_checked(void **state) {
 }
 
 static fusec_status try_wanted(fusec_function *function, const int *wanted, int count) {
-    fusec_gradient_options options = {sizeof options, wanted, count, 0};
+    fusec_gradient_options options = {sizeof options, .wanted = wanted, .wanted_count = count};
     fusec_function *whole = NULL;
     fusec_status status = fusec_function_differentiate(function, &options, &whole);
     if (status == FUSEC_OK)

@@ -37,25 +37,40 @@ static void what_is_not_read_or_not_yet_written_is_not_fetched(void **state) {
     fusec_function_free(f);
 }
 
-static void an_activation_runs_in_place_forward_and_backward(void **state) {
-    (void)state;
-    fusec_function *f = on_second("fn f(x) { return tanh(x) }");
-    fusec_function *forward = NULL, *backward = NULL;
-    assert_ok(fusec_function_differentiate_split(f, NULL, &forward, &backward));
-    fusec_tensor *x = NULL, *gradient = counting(SHAPE(4));
+// Of x = (0, 100, 0, -100), with the incoming gradient (0, 1, 2, 3).
+static void check_in_place(const char *source, int saved_count, const float *y, const float *dx) {
+    fusec_function *f = on_second(source), *forward = NULL, *backward = NULL;
+    fusec_gradient_options options = {sizeof options, .in_place = true};
+    assert_ok(fusec_function_differentiate_split(f, &options, &forward, &backward));
     float data[] = {0, 100, 0, -100};
+    fusec_tensor *x = NULL, *gradient = counting(SHAPE(4));
     assert_ok(fusec_tensor_borrow(&F32(data, 4), FUSEC_ACCESS_READ_WRITE, NULL, NULL, &x));
-    assert_ok(fusec_tensor_call(forward, ARGS(TRACKED(x)), &x, 1, NULL));
-    assert_ok(fusec_tensor_call(backward, ARGS(TRACKED(x), TRACKED(x), TRACKED(gradient)),
-                                &gradient, 1, NULL));
-    assert_int_equal(traffic.blocks, 2);
+
+    traffic.copies = 0;
+    fusec_tensor *results[] = {x, NULL};
+    int count = 0;
+    assert_ok(fusec_tensor_call(forward, ARGS(TRACKED(x)), results, 2, &count));
+    assert_int_equal(count, 1 + saved_count);
+    fusec_argument arguments[4] = {TRACKED(x), TRACKED(x), TRACKED(results[1])};
+    arguments[1 + count] = TRACKED(gradient);
+    assert_ok(fusec_tensor_call(backward, arguments, 2 + count, &gradient, 1, NULL));
+    assert_int_equal(traffic.blocks, 2 + saved_count);
     assert_int_equal(traffic.copies, 2);
-    assert_holds(x, 0, 1, 0, -1);
-    assert_holds(gradient, 0, 0, 2, 0);
-    FREE_TENSORS(x, gradient);
+    check_holds(x, y, 4);
+    check_holds(gradient, dx, 4);
+
+    FREE_TENSORS(x, gradient, results[1]);
     fusec_function_free(backward);
     fusec_function_free(forward);
     fusec_function_free(f);
+}
+
+static void an_activation_runs_in_place_forward_and_backward(void **state) {
+    (void)state;
+    check_in_place("fn f(x) { return tanh(x) }", 0, (float[]){0, 1, 0, -1}, (float[]){0, 0, 2, 0});
+    check_in_place("fn f(x) { return relu(x) }", 1, (float[]){0, 100, 0, 0}, (float[]){0, 1, 0, 0});
+    check_in_place("fn f(x) { return x * x }", 1, (float[]){0, 1e4F, 0, 1e4F},
+                   (float[]){0, 200, 0, -600});
 }
 
 static void a_forward_call_cannot_overwrite_what_backward_reads(void **state) {

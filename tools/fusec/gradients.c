@@ -28,8 +28,10 @@ fusec_gradient_options gradient_options(Cli *cli, const Arguments *arguments) {
     for (int i = 0; i < fusec_function_parameter_count(cli->function); i++)
         if (named ? named[i] : is_float_tensor(arguments, i))
             VEC_PUSH(cli->job, wanted, i);
-    return (fusec_gradient_options){sizeof(fusec_gradient_options), wanted.items, wanted.count,
-                                    flag_value(cli, FLAG_CHECKPOINT) != NULL};
+    return (fusec_gradient_options){.size = sizeof(fusec_gradient_options),
+                                    .wanted = wanted.items,
+                                    .wanted_count = wanted.count,
+                                    .checkpoint = flag_value(cli, FLAG_CHECKPOINT) != NULL};
 }
 
 fusec_function *differentiate(Cli *cli, fusec_function *function, const Arguments *arguments) {
