@@ -15,18 +15,21 @@ add_custom_command(OUTPUT ${digest}
                    DEPENDS ${backend_sources} ${PROJECT_SOURCE_DIR}/cmake/Digest.cmake
                    VERBATIM)
 
+add_subdirectory(onednn)
+
 # The whole library with nothing hidden, for the command and the unit tests.
 fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
                         call.c compiler.c cores.c derivation.c differentiate.c direct_call.c
                         disk_cache.c
-                        dlpack.c error.c family.c function.c inspect.c launch.c module.c parallel.c
+                        dlpack.c error.c family.c function.c inspect.c launch.c
+                        libraries.c library_step.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
                         tensor/attributes.c tensor/call.c tensor/copy.c tensor/device.c
                         tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c
                         tensor/storage.c
-                USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_ir Threads::Threads
-                     ${CMAKE_DL_LIBS})
+                USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_onednn fusec_ir
+                     Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
                                          PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL)

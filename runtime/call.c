@@ -131,6 +131,33 @@ static fusec_status interpret_on_copies(const Call *call, void *const *buffers) 
     return status;
 }
 
+static inline fusec_status run_region(const Call *call, Entry *entry, Frame *frame) {
+    const ThreadPool *pool = &call->function->family->compiler.settings.pool;
+    Fault fault = launch(entry, frame, pool, call->needs.threads);
+    if (fault.number == 0)
+        return FUSEC_OK;
+    const char *text = call->variant->fault_texts.items[fault.number - 1];
+    return error_run_once(refuse, &(FailedCheck){text, {fault.details[0], fault.details[1]}});
+}
+
+// One more input tells the generated code how many library calls are done.
+static fusec_status run_with_libraries(const Call *call, Frame frame) {
+    const Variant *variant = call->variant;
+    Family *family = call->function->family;
+    int count = variant->inputs.count;
+    int64_t inputs[count + 1];
+    memcpy(inputs, call->inputs, (size_t)count * sizeof(int64_t));
+    inputs[count] = 0;
+    frame.inputs = inputs;
+    int threads = parallel_openmp_threads(family->compiler.settings.threads);
+    FOR_EACH (step, variant->library_steps) {
+        TRY(run_region(call, variant->code.run, &frame));
+        TRY(library_step_run(step, &frame, threads, &family->library_workspaces));
+        inputs[count]++;
+    }
+    return run_region(call, variant->code.run, &frame);
+}
+
 // Borrows scratch if the frame needs some and has none.
 static inline fusec_status execute(const Call *call, Entry *entry, Frame *frame) {
     Family *family = call->function->family;
@@ -141,13 +168,12 @@ static inline fusec_status execute(const Call *call, Entry *entry, Frame *frame)
             return error_set(FAILURE_MEMORY, "out of memory for %" PRId64 " bytes of scratch",
                              call->needs.scratch_bytes);
     }
-    Fault fault = launch(entry, frame, &family->compiler.settings.pool, call->needs.threads);
+    fusec_status status = call->variant->library_steps.count && entry == call->variant->code.run
+                              ? run_with_libraries(call, *frame)
+                              : run_region(call, entry, frame);
     if (borrows)
         scratch_return(&family->scratch, frame->scratch);
-    if (fault.number == 0)
-        return FUSEC_OK;
-    const char *text = call->variant->fault_texts.items[fault.number - 1];
-    return error_run_once(refuse, &(FailedCheck){text, {fault.details[0], fault.details[1]}});
+    return status;
 }
 
 fusec_status call_run(const Call *call, void *const *buffers, char *scratch) {

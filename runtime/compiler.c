@@ -67,6 +67,7 @@ static void compile(Job *job, Making *making) {
                                    compiler->settings.dynamic_sizes);
     Target target = backend_host_target(job);
     target.threads = compiler->settings.threads;
+    target.libraries = libraries_for(&compiler->settings);
     making->compilation = pipeline_compile(making->lowered.graph, &target);
 
     Code object = object_of(compiler, making->compilation.program, &target);
@@ -118,6 +119,8 @@ fusec_status compiler_make_variant(Compiler *compiler, Actuals actuals,
 void compiler_discard_variant(Compiler *compiler, Variant *variant) {
     if (variant->code.run)
         jit_unload(compiler->jit, &variant->code);
+    FOR_EACH (step, variant->library_steps)
+        library_step_release(step);
     job_destroy(variant->job);
 }
 

@@ -41,6 +41,7 @@ static void destroy(Family *family) {
         family_release(family, &family->variants[i]->variant);
     compiler_release(&family->compiler);
     scratch_drain(&family->scratch);
+    scratch_drain(&family->library_workspaces);
     pthread_mutex_destroy(&family->making);
     pthread_rwlock_destroy(&family->lock);
     job_destroy(family->job);

@@ -19,7 +19,7 @@ typedef int64_t MemberId;
 typedef struct {
     Job *job; // holds the settings' strings
     Compiler compiler;
-    ScratchPool scratch;
+    ScratchPool scratch, library_workspaces;
     atomic_int members;
     _Atomic MemberId next_member;
 

@@ -36,10 +36,12 @@ static fusec_status capture(void (*print)(Text *, const void *), const void *dat
     return status;
 }
 
-static Target choose_target(Job *job, const InspectTarget *named, int threads) {
+static Target choose_target(Job *job, const InspectTarget *named, const Settings *settings) {
     Target target =
         named ? backend_named_target(job, named->triple, named->cpu) : backend_host_target(job);
-    target.threads = threads;
+    target.threads = settings->threads;
+    if (!named || (!named->triple && !named->cpu))
+        target.libraries = libraries_for(settings);
     return target;
 }
 
@@ -68,7 +70,7 @@ static void print_code(Text *text, const LoopProgram *program, const Target *tar
 
 static void print_stage(Text *text, const void *data) {
     const FirstCall *call = data;
-    Target target = choose_target(text->job, call->target, call->compiler->settings.threads);
+    Target target = choose_target(text->job, call->target, &call->compiler->settings);
     Graph *graph = specialized_graph(text->job, call);
     Compilation compiled = {0};
     if (call->stage != STAGE_IR)
@@ -95,7 +97,7 @@ fusec_status inspect_emit(fusec_function *function, const fusec_argument *argume
 
 static void explain(Job *job, void *data) {
     const FirstCall *call = data;
-    Target target = choose_target(job, call->target, call->compiler->settings.threads);
+    Target target = choose_target(job, call->target, &call->compiler->settings);
     Graph *graph = specialized_graph(job, call);
     int64_t *inputs = NEW_ARRAY(job, int64_t, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++)
@@ -203,8 +205,8 @@ typedef struct {
 static void print_after_passes(Text *text, const void *data) {
     const PassRun *run = data;
     fusec_options options = {.size = sizeof options, .threads = run->threads};
-    int threads = settings_from_options(text->job, &options).threads;
-    Target target = choose_target(text->job, run->target, threads);
+    Settings settings = settings_from_options(text->job, &options);
+    Target target = choose_target(text->job, run->target, &settings);
     Graph *graph = graph_parse(text->job, run->file, run->source);
     pipeline_run_passes(text, graph, &target, run->passes, run->count);
 }
@@ -274,6 +276,7 @@ static void print_info(Text *text, const void *unused) {
     text_print(text, "version: %s\n", fusec_version());
     print_processor(text);
     text_print(text, "back ends: cpu (LLVM %s), ref\n", backend_llvm_version(text->job));
+    text_print(text, "oneDNN: %s\n", libraries_describe(text->job, &settings));
     text_print(text, "threads: %d (cores available: %d)\n", settings.threads, cores_available());
     text_print(text, "thread pool: %s\n", parallel_describe_default());
     print_cache(text, settings.cache_dir);

@@ -87,6 +87,13 @@ void parallel_run(const ThreadPool *pool, fusec_task *task, void *task_data, int
     }
 }
 
+int parallel_openmp_threads(int threads) {
+    if (threads == 1 || process.forked)
+        return 1;
+    pthread_once(&process.once, choose_default);
+    return process.parallel == openmp_parallel ? threads : 1;
+}
+
 const char *parallel_describe_default(void) {
     pthread_once(&process.once, choose_default);
     return process.description;

@@ -19,6 +19,9 @@ typedef struct {
 // threads do not survive a fork, so in a child its team is the calling thread alone.
 void parallel_run(const ThreadPool *pool, fusec_task *task, void *task_data, int threads);
 
+// How many of these threads a library may take from OpenMP. In a forked child that is one.
+int parallel_openmp_threads(int threads);
+
 // Where the default pool's threads come from, in words.
 const char *parallel_describe_default(void);
 

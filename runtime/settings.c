@@ -1,6 +1,7 @@
 #include "runtime/settings.h"
 
 #include "runtime/cores.h"
+#include "support/vec.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,17 @@ static const char *choose_cache_dir(Job *job, const char *asked) {
     return home ? job_format(job, "%s/.cache/fusec", home) : NULL;
 }
 
+static LibraryUse choose_library_use(Job *job, const char *variable) {
+    static const char *const words[] = {
+        [LIBRARY_IF_FASTER] = "auto", [LIBRARY_NEVER] = "never", [LIBRARY_ALWAYS] = "always"};
+    const char *word = environment(variable);
+    for (int i = 0; i < COUNT_OF(words); i++) {
+        if (!word || strcmp(word, words[i]) == 0)
+            return (LibraryUse)i;
+    }
+    job_fail(job, FAILURE_ARGUMENT, "%s must be auto, never or always, not '%s'", variable, word);
+}
+
 Settings settings_from_options(Job *job, const fusec_options *options) {
     fusec_options asked = {0};
     options_read(job, "fusec_options", options, &asked, sizeof asked);
@@ -75,6 +87,7 @@ Settings settings_from_options(Job *job, const fusec_options *options) {
         .device = {kDLCPU, 0},
         .interpret = is_interpreted(job, asked.device),
         .dynamic_sizes = asked.dynamic_sizes || (dynamic && strcmp(dynamic, "0") != 0),
+        .onednn = choose_library_use(job, "FUSEC_ONEDNN"),
         .threads = choose_threads(job, asked.threads),
         .pool = {asked.parallel, asked.pool},
         .cache_dir = asked.no_disk_cache ? NULL : choose_cache_dir(job, asked.cache_dir),

@@ -5,10 +5,13 @@
 #include "runtime/parallel.h"
 #include "support/job.h"
 
+typedef enum { LIBRARY_IF_FASTER, LIBRARY_NEVER, LIBRARY_ALWAYS } LibraryUse;
+
 typedef struct {
     DLDevice device; // whose memory its code reads and writes
     bool interpret;
     bool dynamic_sizes;
+    LibraryUse onednn;
     int threads;
     ThreadPool pool;
     const char *cache_dir; // NULL when there is no disk cache

@@ -104,6 +104,16 @@ void variant_keep_replacements(Variant *variant, const Graph *graph, const Sched
     }
 }
 
+static void keep_library_call(Variant *variant, const LibraryCall *call) {
+    LibraryStep *step = library_step_create(variant->job, call);
+    for (LibraryArray *array = step->arrays; array < step->arrays + CONV_ARRAY_COUNT; array++) {
+        for (int d = 0; d < array->shape.rank; d++)
+            array->shape.dims[d] = keep_size(variant, array->shape.dims[d]);
+        array->byte_offset = array->buffer < 0 ? keep_size(variant, array->byte_offset) : NULL;
+    }
+    VEC_PUSH(variant->job, variant->library_steps, step);
+}
+
 void variant_keep_needs(Variant *variant, const LoopProgram *program) {
     variant->shared_bytes = keep_size(variant, program->shared_bytes);
     variant->thread_bytes = keep_size(variant, program->thread_bytes);
@@ -111,6 +121,8 @@ void variant_keep_needs(Variant *variant, const LoopProgram *program) {
     variant->useful_threads = keep_size(variant, program->useful_threads);
     FOR_EACH (text, program->fault_texts)
         VEC_PUSH(variant->job, variant->fault_texts, keep_string(variant, text));
+    FOR_EACH (call, program->library_calls)
+        keep_library_call(variant, call);
 }
 
 bool variant_is_like(const Variant *variant, Actuals actuals) {

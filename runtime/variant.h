@@ -6,6 +6,7 @@
 #include "codegen/llvm/backend.h"
 #include "ir/interpret.h"
 #include "passes/pipeline.h"
+#include "runtime/library_step.h"
 #include "runtime/specialize.h"
 
 // An input, and the values that it may have.
@@ -44,6 +45,7 @@ typedef struct {
     LoadedCode code;
     const Size *shared_bytes, *thread_bytes, *prepared_bytes, *useful_threads;
     VEC(const char *) fault_texts;
+    VEC(LibraryStep *) library_steps; // see LoopProgram.library_calls
 } Variant;
 
 // Each copies into the variant's job. That and the graph's job must both be running.

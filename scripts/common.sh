@@ -8,7 +8,7 @@ BUILD_DIR=${BUILD_DIR:-build}
 JOBS=$(nproc)
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison "llvm-$LLVM_MAJOR-dev" libdlpack-dev
-                libjansson-dev libxxhash-dev libzip-dev)
+                libjansson-dev libxxhash-dev libzip-dev libdnnl-dev)
 TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3 python3-numpy
                pkg-config g++)
 
