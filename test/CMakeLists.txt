@@ -20,7 +20,7 @@ set_tests_properties(example_builder PROPERTIES PASS_REGULAR_EXPRESSION
 
 add_test(NAME example_train
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated $<TARGET_FILE:example_train> --steps 100)
-set_tests_properties(example_train PROPERTIES
+set_tests_properties(example_train PROPERTIES ENVIRONMENT FUSEC_NUM_THREADS=1
                      PASS_REGULAR_EXPRESSION "is below the text's bigram entropy"
                      FAIL_REGULAR_EXPRESSION "==ERROR: ")
 
