@@ -194,11 +194,11 @@ static void tie_tensor(Deriving *deriving, const Parameter *parameter, const Nod
 static Handover hand_over(const Deriving *deriving, const GradientLayout *layout) {
     const Graph *graph = deriving->graph;
     Handover handover = {.saved_count = layout->saved_count};
-    for (int i = 0; i < deriving->taken; i++)
-        VEC_PUSH(graph->job, handover.backward_reads, false);
+    bool *reads_argument = NEW_ARRAY(graph->job, bool, deriving->taken);
     for (int i = 0; i < graph->parameters.count; i++)
-        handover.backward_reads.items[graph->parameters.items[i].argument] =
-            layout->reads_parameter[i];
+        reads_argument[graph->parameters.items[i].argument] = layout->reads_parameter[i];
+    for (int i = 0; i < deriving->taken; i++)
+        VEC_PUSH(graph->job, handover.backward_reads, reads_argument[i]);
     for (int i = 0; i < layout->result_count + layout->saved_count; i++)
         VEC_PUSH(graph->job, handover.backward_reads,
                  i >= layout->result_count || layout->reads_result[i]);
