@@ -12,7 +12,7 @@
 
 enum { EMBEDDING = 32, HIDDEN = 128, GATES = 3 * HIDDEN, WEIGHT_COUNT = 7 };
 enum { PASSAGE = 33, BATCH = 32 }; // a step of training sees BATCH passages of this length
-enum { DEFAULT_STEPS = 600, REPORTS = 10, MEASURED_BATCHES = 20, SAMPLE_LENGTH = 400 };
+enum { DEFAULT_STEPS = 300, REPORTS = 10, MEASURED_BATCHES = 20, SAMPLE_LENGTH = 400 };
 static const double DROPOUT = 0.1, FIRST_RATE = 0.01, TEMPERATURE = 0.6;
 
 static _Noreturn void die(const char *message, const char *detail) {
