@@ -98,6 +98,8 @@ def seed_of(case: Case, name: str) -> int:
 def make_argument(case: Case, parameter: Parameter, sizes: Sizes) -> tensors.Tensor | int | float:
     seed = seed_of(case, parameter.value.name)
     rng = random.Random(seed)
+    if parameter.fill == "size":
+        return sizes[parameter.extent]
     if parameter.is_number:
         return seed if parameter.fill == "seed" else rng.random()
     layout = rng.choice(tensors.LAYOUTS) if case.setup.strided else "dense"

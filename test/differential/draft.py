@@ -12,7 +12,7 @@ from tensors import DTYPES, FLOATS
 # The reference is slow. These bound one op's work, over all steps of the scans around it.
 MOST_ELEMENTS = 300_000
 MOST_TERMS = 3_000_000
-MOST_RANK = 5
+MOST_RANK = 8
 
 
 class Unsuitable(Exception):
@@ -69,8 +69,10 @@ class Draft:
 
     def any_shape(self) -> Shape:
         rank = self.rng.choice([0, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4])
-        dims = tuple(self.any_dim() for _ in range(rank))
-        return (self.scope.rows, *dims[1:]) if self.scope.rows else dims
+        dims = [self.any_dim() for _ in range(rank)]
+        for _ in range(self.rng.randint(2, MOST_RANK - rank) if self.chance(0.08) else 0):
+            dims.insert(self.rng.randint(0, len(dims)), self.rng.choice("1223"))
+        return (self.scope.rows, *dims[1:]) if self.scope.rows else tuple(dims)
 
     def any_dtype(self) -> str:
         return self.real if self.smooth or self.chance(0.8) else self.rng.choice(DTYPES)

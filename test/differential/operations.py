@@ -54,6 +54,15 @@ def selection(d: Draft) -> Value:
     return d.like(x, template, d.partner(x, "bool"), d.partner(x))
 
 
+def row_selection(d: Draft) -> Value:
+    """Whole rows are turned off, as by a mask or an ignored class."""
+    x = d.pick_float()
+    require(x.shape)
+    mask = d.parameter("bool", x.shape[: d.rng.randint(1, len(x.shape))])
+    at = ", none" * (len(x.shape) - len(mask.shape))
+    return d.like(x, f"where({{1}}[...{at}], {one_of(d, SMOOTH_MAPS)}, 0)", mask)
+
+
 def conversion(d: Draft) -> Value:
     require(not d.smooth)
     return d.cast(d.pick(), d.rng.choice([*FLOATS, *FLOATS, *INTEGERS, "bool"]))
@@ -110,6 +119,14 @@ def slicing(d: Draft) -> Value:
         ]
     )
     return d.emit(x.dtype, with_dim(x.shape, dim, size), f"{{0}}[{before}{text}]", x)
+
+
+def window_at(d: Draft) -> Value:
+    """A slice whose start is a size, so that it may be known only at run time."""
+    x = d.pick()
+    dim, start = d.axis(x), f"{d.any_dim()} % 3"
+    size = f"maximum({x.shape[dim]} - {start}, 0)"
+    return d.emit(x.dtype, with_dim(x.shape, dim, size), f"{{0}}[{':, ' * dim}{start}:]", x)
 
 
 def indexing(d: Draft) -> Value:
@@ -297,7 +314,7 @@ def gates(d: Draft) -> Value:
     return result
 
 
-def convolution(d: Draft) -> Value:
+def patch_product(d: Draft) -> Value:
     x = d.pick_float()
     require(len(x.shape) == 3 and d.least(x.shape[1]) >= 3)
     batch, length, channels = x.shape
@@ -306,17 +323,36 @@ def convolution(d: Draft) -> Value:
     return d.project(patches, d.any_dim())
 
 
+def convolution(d: Draft) -> Value:
+    x = d.pick_float()
+    require(len(x.shape) in (3, 4) and all(d.least(dim) > 0 for dim in x.shape[1:]))
+    (batch, channels, *space), stride = x.shape, d.rng.choice([1, 1, 2])
+    places = [f"(({dim} - 1) // {stride} + 1)" if stride > 1 else dim for dim in space]
+    d.afford((*x.shape, "9"))
+    if d.chance(0.4):
+        template = f"{one_of(d, 'max; avg')}_pool{len(space)}d({{0}}, 3, {stride}, 1)"
+        return d.emit(x.dtype, (batch, channels, *places), template, x)
+    outputs = d.any_dim()
+    require(d.least(outputs) > 0)
+    d.afford((*x.shape, outputs, "9"), MOST_TERMS)
+    weight = d.weight(x.dtype, (outputs, channels, *"3" * len(space)), f"9*{channels}")
+    template = f"conv{len(space)}d({{0}}, {{1}}, stride={stride}, padding=1)"
+    return d.emit(x.dtype, (batch, outputs, *places), template, x, weight)
+
+
 WEIGHTS = {
     unary: 10,
     binary: 18,
     comparison: 1,
     selection: 2,
+    row_selection: 1,
     conversion: 2,
     with_number: 1,
     with_position: 1,
     draw: 1,
     permutation: 5,
     slicing: 4,
+    window_at: 1,
     indexing: 2,
     expansion: 2,
     reshaping: 3,
@@ -335,5 +371,6 @@ WEIGHTS = {
     product: 5,
     vector_product: 2,
     gates: 3,
-    convolution: 1,
+    patch_product: 1,
+    convolution: 2,
 }

@@ -33,12 +33,12 @@ class Value:
 @dataclass(frozen=True)
 class Parameter:
     value: Value
-    fill: str = "normal"  # or "weight", "index", "lengths", "seed", "fraction"
+    fill: str = "normal"  # or "weight", "index", "lengths", "seed", "fraction", "size"
     extent: str = "1"  # a weight's depth, or what an index or a length stays within
 
     @property
     def is_number(self) -> bool:
-        return self.fill in ("seed", "fraction")
+        return self.fill in ("seed", "fraction", "size")
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,13 @@ def all_parameters(program: Program) -> tuple[Parameter, ...]:
     bound = {dim for parameter in program.parameters for dim in parameter.value.shape}
     text = " ".join([*bound, *_lines(program.body)])
     unbound = [symbol for symbol in program.symbols if symbol in text and symbol not in bound]
-    return program.parameters + tuple(Parameter(Value(f"of_{s}", "u8", (s,))) for s in unbound)
+    in_signature = " ".join(dim for dim in bound if "(" not in dim)
+    return program.parameters + tuple(
+        Parameter(Value(f"of_{symbol}", "u8", (symbol,)))
+        if symbol in in_signature
+        else Parameter(Value(symbol, "i64", ()), "size", symbol)
+        for symbol in unbound
+    )
 
 
 def source(program: Program) -> str:

@@ -17,7 +17,7 @@ STORAGE = dict(zip(DTYPES, "f4 f8 f2 u2 i8 i4 i2 i1 u1 u1".split(), strict=True)
 
 POISON = 0xFF  # NaN in every float type
 MOST_BYTES = 1 << 29
-LAYOUTS = ("dense", "permuted", "padded", "stepped", "reversed")
+LAYOUTS = ("dense", "permuted", "padded", "stepped", "reversed", "repeated")
 
 libc = ctypes.CDLL(None)
 libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -73,12 +73,15 @@ def blank(dtype: str, shape: tuple[int, ...], at_end: bool) -> Tensor:
 
 
 def laid_out(dtype: str, values: np.ndarray, layout: str, rng: random.Random) -> Tensor:
-    """A read-only tensor of these values, with poison in any gaps between them."""
+    """A read-only tensor of these values, with poison in any gaps between them.
+
+    A "repeated" one has a stride of 0, and so keeps only some of the values.
+    """
     rank = values.ndim
     order, steps, spare = list(range(rank)), [1] * rank, [0] * rank
     if layout == "permuted":
         rng.shuffle(order)
-    elif layout != "dense" and rank:
+    elif layout in ("padded", "stepped", "reversed") and rank:
         dim = rng.randrange(rank)
         steps[dim] = {"padded": 1, "stepped": 2, "reversed": -1}[layout]
         spare[dim] = 3 if layout == "padded" else 0
@@ -89,4 +92,6 @@ def laid_out(dtype: str, values: np.ndarray, layout: str, rng: random.Random) ->
     view = view[(*(slice(None, None, step) for step in steps), ...)]
     view[...] = values.astype("f4").view("u4") >> 16 if dtype == "bf16" else values
     tensor.memory.freeze()
+    if layout == "repeated" and rank:
+        view = np.broadcast_to(view[(*[slice(None)] * rng.randrange(rank), slice(1))], view.shape)
     return Tensor(dtype, view, tensor.memory)
