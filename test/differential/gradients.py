@@ -9,7 +9,7 @@ import numpy as np
 import tensors
 from case import Case, seed_of
 from compare import Mismatch, Results
-from library import Arguments, Function
+from library import LATER_FIELDS, Arguments, Function
 from tensors import FLOATS, Tensor
 
 STEPS = (1e-5, 1e-6, 1e-7, 1e-8)
@@ -21,6 +21,7 @@ class GradientOptions(c.Structure):
         ("wanted", c.POINTER(c.c_int)),
         ("wanted_count", c.c_int),
         ("checkpoint", c.c_int),
+        ("later", LATER_FIELDS),
     ]
 
 

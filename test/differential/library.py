@@ -19,6 +19,9 @@ DL_TYPES = {
 # In order. One whose name starts with "#" goes by position alone.
 Arguments = dict[str, Tensor | int | float | None]
 
+# Zeros at the end of a struct of options, which give any further field its default.
+LATER_FIELDS = c.c_int64 * 8
+
 
 class DLTensor(c.Structure):
     _fields_ = [
@@ -53,6 +56,7 @@ class Options(c.Structure):
         ("cache_dir", c.c_char_p),
         ("parallel", c.c_void_p),
         ("pool", c.c_void_p),
+        ("later", LATER_FIELDS),
     ]
 
 

@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 # A few programs are invalid by accident. With more, the run would prove little.
 MOST_REFUSED = 0.1
+MOST_FAILURES = 5  # more are probably of the same kinds
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,6 +53,8 @@ def main() -> int:
     verdicts = []
     while len(verdicts) < options.count and time.monotonic() < deadline:
         verdicts.append(run_case(library, options.seed + len(verdicts), options))
+        if sum(verdict.failed for verdict in verdicts) == MOST_FAILURES:
+            break
     kinds = Counter(verdict.kind for verdict in verdicts)
     summary = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     print(f"seeds {options.seed} to {options.seed + len(verdicts) - 1}: {summary}")
