@@ -116,13 +116,19 @@ static int destination_deadline(const Demand *demand) {
     return rank;
 }
 
-// Whether the stage reads each element of the node at the point that would compute it.
+// Whether the use's stage, which has the node's extents, reads each element at that same point.
+static bool is_in_step(Fusion *fusion, const Term *use) {
+    const Size **own = own_index(fusion, use->stage, &use->node->shape);
+    for (int d = 0; d < use->node->shape.rank; d++)
+        if (use->index[d] != own[d])
+            return false;
+    return !use->addressed;
+}
+
 static bool reads_in_step(Fusion *fusion, const Stage *stage, const Node *node) {
-    const Size **own = own_index(fusion, stage, &node->shape);
     FOR_EACH (use, demand_of(fusion, node)->uses)
-        for (int d = 0; d <= node->shape.rank && use->stage == stage; d++)
-            if (d == node->shape.rank ? use->addressed : use->index[d] != own[d])
-                return false;
+        if (use->stage == stage && !is_in_step(fusion, use))
+            return false;
     return true;
 }
 
@@ -157,13 +163,29 @@ static Term *own_term(Fusion *fusion, Stage *stage, const Node *node) {
     return ask_for(fusion, stage, node, own_index(fusion, stage, &node->shape), false);
 }
 
+// The earliest stage that has each element at hand anyway, and runs in time; or NULL.
+static Stage *passing_stage(Fusion *fusion, const Request *request) {
+    Stage *best = NULL;
+    FOR_EACH (use, demand_of(fusion, request->node)->uses) {
+        Stage *stage = use->stage;
+        if (fusion->drafts.items[stage->id].scope == fusion->scope &&
+            suits(fusion, stage, request) &&
+            rank_here(fusion, stage) > (best ? rank_here(fusion, best) : request->deadline) &&
+            is_in_step(fusion, use))
+            best = stage;
+    }
+    return best;
+}
+
 static void copy_to(Fusion *fusion, const Node *node, Destination destination) {
-    Stage *stage = sibling_stage(fusion, (Request){node, &node->shape, 0, destination.deadline});
-    store(fusion, own_term(fusion, stage, node), destination.place);
+    Request request = {node, &node->shape, 0, destination.deadline};
+    Stage *stage = passing_stage(fusion, &request);
+    store(fusion, own_term(fusion, stage ? stage : sibling_stage(fusion, request), node),
+          destination.place);
 }
 
 void send_to(Fusion *fusion, const Node *node, Destination destination) {
-    if (node->region != fusion->scope->region || node->op == OP_PARAM)
+    if (node->region != fusion->scope->region)
         copy_to(fusion, node, destination);
     else
         VEC_PUSH(fusion->job, demand_of(fusion, node)->destinations, destination);
@@ -256,6 +278,8 @@ static const char *why_store(const Fusion *fusion, const Node *node) {
             return "the loop that uses it is long enough already";
         in_a_scan |= fusion->drafts.items[use->stage->id].scope != fusion->scope;
     }
+    if (in_a_scan && demand->tree_cost >= COSTLY)
+        return "it is the epilogue of a product before the scan";
     if ((op_info(node->op)->class == CLASS_LEAF && node->op != OP_PARAM) ||
         repetition(fusion, node) <= ONCE)
         return NULL;
@@ -400,7 +424,7 @@ static void fuse_body_param(Fusion *fusion, const Node *param) {
     const Demand *demand = demand_of(fusion, param);
     if (param->attr.index < fusion->scope->scan->scan->attr.states)
         fuse_state(fusion, param);
-    else if (demand->tree_cost > 0 && demand->tree_cost < COSTLY)
+    else if (demand->destinations.count || (demand->tree_cost > 0 && demand->tree_cost < COSTLY))
         fuse_computed(fusion, param);
     else
         compute_all(fusion, param, demand->uses);
