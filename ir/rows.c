@@ -60,8 +60,10 @@ RowAxis rows_in_operand(const Rows *rows, const Node *node, int operand) {
         return axis;
     if (axis.dim == SHARED || op_info(node->op)->class == CLASS_CONTROL)
         return shared;
+    // With one row, only a product's weights are worth telling from it.
     if (size_is(rows->count, 1))
-        return axis;
+        return node->op == OP_DOT && rows->axes[node->in[operand]->id].dim == SHARED ? shared
+                                                                                     : axis;
     if (node->op == OP_RESHAPE)
         axis = through_reshape(rows, axis, &node->shape, shape);
     else if (node->op == OP_PERMUTE)
