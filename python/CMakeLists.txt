@@ -13,7 +13,7 @@ endif()
 set(package ${CMAKE_CURRENT_BINARY_DIR}/fusec)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 add_library(fusec_python MODULE src/arguments.c src/core.c src/inspect.c src/kernel.c src/program.c
-                                src/view.c)
+                                src/view.c src/handle.c src/handle_call.c src/handle_exchange.c)
 target_compile_definitions(fusec_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_include_directories(fusec_python SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 target_link_libraries(fusec_python PRIVATE fusec_runtime)

@@ -18,6 +18,11 @@ add_test(NAME example_builder
 set_tests_properties(example_builder PROPERTIES PASS_REGULAR_EXPRESSION
                      "= -0\\.334 -1\\.06[01] 0\\.526 -0\\.068\n$")
 
+add_test(NAME example_tensors
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated $<TARGET_FILE:example_tensors>)
+set_tests_properties(example_tensors PROPERTIES PASS_REGULAR_EXPRESSION
+                     "^scores: 0\\.269 0\\.500 0\\.731\n$")
+
 add_test(NAME example_train
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/isolated $<TARGET_FILE:example_train> --steps 100)
 set_tests_properties(example_train PROPERTIES ENVIRONMENT FUSEC_NUM_THREADS=1

@@ -1,16 +1,18 @@
 """A JIT kernel-fusion compiler for elementwise and recurrent ops.
 
-`load` and `compile` give modules whose functions take NumPy arrays or PyTorch tensors. `std` is
-the standard library, and `fusec.nn` has layers for PyTorch.
+`load` and `compile` give modules whose functions take NumPy arrays, PyTorch tensors or `Tensor`s.
+`std` is the standard library, and `fusec.nn` has layers for PyTorch.
 """
 
 from fusec._core import VERSION as _VERSION
 from fusec._core import Error
 from fusec._function import Explanation, Function
 from fusec._module import Module, compile, load, std
+from fusec._tensor import Tensor
+from fusec._tracked import vjp
 
-__all__ = ["Error", "Explanation", "Function", "Module", "compile", "load", "std"]
+__all__ = ["Error", "Explanation", "Function", "Module", "Tensor", "compile", "load", "std", "vjp"]
 __version__ = _VERSION
 
 # Pickles name a class by its module, so they must see only the public one.
-Explanation.__module__ = Function.__module__ = Module.__module__ = __name__
+Explanation.__module__ = Function.__module__ = Module.__module__ = Tensor.__module__ = __name__

@@ -6,10 +6,11 @@ import inspect
 import sys
 from typing import Any, Literal, get_args
 
-from fusec import _numpy
+from fusec import _host, _numpy
 from fusec._core import Error, Kernel
 from fusec._outline import outline_of
 from fusec._program import ELEMENT_TYPES, Parameter, Program, docstring_of, encode, signature_of
+from fusec._tracked import Tracked
 
 Values = tuple[Any, ...]
 # In the order of `Stage` in runtime/inspect.h.
@@ -52,6 +53,7 @@ class Function:
         self._checkpoint = checkpoint
         self._kernels: dict[int, Kernel] = {}  # by thread count
         self._gradients: dict[tuple[Kernel, tuple[int, ...]], Any] = {}
+        self._halves: dict[tuple[tuple[int, ...], bool], tuple[Kernel, Kernel]] = {}  # for `vjp`
         self._texts: dict[str, Any] = {}  # what each has been read as
         self.__name__ = self.__qualname__ = name
         self.__doc__ = docstring_of(self._definition)
@@ -175,8 +177,13 @@ class Function:
             return f"'{value}'" if '"' in value else f'"{value}"'
         if value is None or isinstance(value, (int, float)) or _numpy.is_number(value):
             return f"{value}"
-        if name := _element_type(value):
+        if name := element_type_of(value):
             return name
+        if isinstance(value, Tracked):
+            raise Error(
+                f"argument '{parameter.name}' is a fusec.Tensor, which cannot be in a tuple "
+                "or go with PyTorch tensors"
+            )
         raise Error(
             f"argument '{parameter.name}' cannot be or hold a {type(value).__name__}: it takes a "
             "tensor, or a constant such as a number, a string, a tuple, a type or a function"
@@ -203,6 +210,9 @@ class Function:
             import fusec._torch
 
             threads, kinds = fusec._torch.get_num_threads(), (_numpy.Array, fusec._torch.Tensor)
+        args = tuple(
+            _host.array(v._handle, _host.READ) if isinstance(v, Tracked) else v for v in args
+        )
         pairs = zip(args, self._parameters, strict=True)
         values = tuple(v if isinstance(v, kinds) else self._convert(v, p) for v, p in pairs)
         kernel = self._kernel(threads)
@@ -217,7 +227,7 @@ class Function:
         return whole, values + outline_of(kernel, values).results
 
 
-def _element_type(value: Any) -> str | None:
+def element_type_of(value: Any) -> str | None:
     """The language's name for a dtype of NumPy or PyTorch."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.dtype):

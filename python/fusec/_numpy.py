@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from fusec import _core
+from fusec import _core, _tracked
 from fusec._core import Error
 from fusec._program import ELEMENT_TYPES
 from fusec._subclasses import copy_attributes
@@ -23,21 +23,18 @@ def call(function: "Function", args: tuple[Any, ...], threads: int) -> tuple[Any
     kernel = function._kernel(threads)
     if PLAIN.issuperset(map(type, args)):
         return kernel.run(args)
+    if _tracked.tracked_among(args):
+        return _tracked.call(function, args, threads)
     values, source = [], None
     for value, parameter in zip(args, function._parameters, strict=True):
         if not isinstance(value, Array):
             value = function._convert(value, parameter)
         elif type(value) is not Array:
-            _refuse_masked(value, parameter.name)
+            _tracked.refuse_masked(value, parameter.name)
             source = value if source is None else source
         values.append(value)
     results = kernel.run(tuple(values))
     return results if source is None else tuple(_dress(result, source) for result in results)
-
-
-def _refuse_masked(array: Any, name: str) -> None:
-    if isinstance(array, numpy.ma.MaskedArray) and array.mask.any():
-        raise Error(f"argument '{name}' has masked elements, which would be read: fill them first")
 
 
 def _dress(result: Any, source: Any) -> Any:
@@ -75,7 +72,7 @@ class _Dtypes(dict[str, Any]):
         return self[name]
 
 
-def _repair(array: Any, name: str) -> Any:
+def check_supported(array: Any, name: str) -> None:
     if array.dtype.name not in ELEMENT_TYPES:
         raise Error(
             f"argument '{name}' has the element type {array.dtype}, which is not one of "
@@ -83,6 +80,10 @@ def _repair(array: Any, name: str) -> Any:
         )
     if array.ndim > MAX_RANK:
         raise Error(f"argument '{name}' has rank {array.ndim}, but the most is {MAX_RANK}")
+
+
+def _repair(array: Any, name: str) -> Any:
+    check_supported(array, name)
     # Its elements are misaligned, or in the other byte order.
     return numpy.array(array, array.dtype.type, order="C")
 
@@ -93,9 +94,13 @@ def _bf16_bits(array: Any) -> Any:
     return numpy.asarray(array).view(numpy.uint16)
 
 
+DTYPES = _Dtypes(
+    {ours: numpy.dtype(name) for name, ours in ELEMENT_TYPES.items() if ours != "bf16"}
+)
+
 _core.use_numpy(
     Array,
-    _Dtypes({ours: numpy.dtype(name) for name, ours in ELEMENT_TYPES.items() if ours != "bf16"}),
+    DTYPES,
     numpy.empty,
     _repair,
     _bf16_bits,

@@ -59,9 +59,9 @@ class Program:
         if file is None:
             self.core = _core.Program(b"<std>", b"")
         elif source is None:
-            self.core = _core.Program(_encode_path(file))
+            self.core = _core.Program(encode_path(file))
         else:
-            self.core = _core.Program(_encode_path(file), encode(source, "the source text"))
+            self.core = _core.Program(encode_path(file), encode(source, "the source text"))
         self.file = file
         self.source = self.core.source()
         self.definitions = {
@@ -95,7 +95,7 @@ def encode(text: str, what: str) -> bytes:
         raise Error(f"{what} is not valid Unicode: {error}") from None
 
 
-def _encode_path(path: str) -> bytes:
+def encode_path(path: str) -> bytes:
     if "\0" in path:
         raise Error("the path holds a NUL character")
     return os.fsencode(path)

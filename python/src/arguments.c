@@ -1,5 +1,6 @@
 #include "python/src/arguments.h"
 
+#include "python/src/handle.h"
 #include "runtime/dlpack.h"
 
 #include <string.h>
@@ -123,6 +124,10 @@ static bool read_value(const Reader *reader, PyObject *value) {
         return read_tensor(reader, &state->torch, value);
     if (is_of(value, &state->numpy))
         return read_tensor(reader, &state->numpy, value);
+    if (tensor_of(state, value)) {
+        *item = (fusec_argument){FUSEC_ARG_TRACKED, .tracked = tensor_of(state, value)};
+        return true;
+    }
     if (value == Py_None || value == Py_Ellipsis) {
         item->kind = value == Py_None ? FUSEC_ARG_NONE : FUSEC_ARG_OMITTED;
         return true;

@@ -2,6 +2,7 @@
 #include "python/src/core.h"
 
 #include "python/src/exchange.h"
+#include "python/src/handle.h"
 #include "runtime/error.h"
 
 #include <string.h>
@@ -42,6 +43,16 @@ PyObject *capture_text(const State *state, void (*print)(Text *, const void *), 
     PyObject *text = succeeded(state, status) ? decode(capture.text) : NULL;
     job_destroy(job);
     return text;
+}
+
+PyObject *tuple_of(const int64_t *numbers, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (!number || PyTuple_SetItem(tuple, i, number) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 bool append_new(PyObject *list, PyObject *item) {
@@ -119,6 +130,9 @@ static bool make_types(PyObject *module, State *state) {
     state->kernel_type = PyType_FromModuleAndSpec(module, &kernel_spec, NULL);
     if (PyModule_AddObjectRef(module, "Kernel", state->kernel_type) < 0)
         return false;
+    state->handle_type = PyType_FromModuleAndSpec(module, &handle_spec, NULL);
+    if (PyModule_AddObjectRef(module, "Handle", state->handle_type) < 0)
+        return false;
     PyObject *program_type = PyType_FromModuleAndSpec(module, &program_spec, NULL);
     int status = PyModule_AddObjectRef(module, "Program", program_type);
     Py_XDECREF(program_type);
@@ -148,6 +162,7 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
     const State *state = PyModule_GetState(module);
     Py_VISIT(state->error);
     Py_VISIT(state->kernel_type);
+    Py_VISIT(state->handle_type);
     int status = visit_library(&state->numpy, visit, arg);
     return status ? status : visit_library(&state->torch, visit, arg);
 }
@@ -156,6 +171,7 @@ static int clear(PyObject *module) {
     State *state = PyModule_GetState(module);
     Py_CLEAR(state->error);
     Py_CLEAR(state->kernel_type);
+    Py_CLEAR(state->handle_type);
     Py_CLEAR(state->is_neg);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         Py_CLEAR(state->dtype_names[dtype]);

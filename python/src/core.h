@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     PyObject *error;
-    PyObject *kernel_type;
+    PyObject *kernel_type, *handle_type;
     PyObject *dtype_names[DTYPE_COUNT];
     PyObject *is_neg; // the name of that method
     Library numpy, torch;
@@ -41,6 +41,8 @@ PyObject *capture_text(const State *state, void (*print)(Text *, const void *), 
 
 // A str, in which bytes that are not UTF-8, as a path may have, survive.
 PyObject *decode(const char *text);
+
+PyObject *tuple_of(const int64_t *numbers, int count);
 
 // Appends the item, which may be NULL after an error, and takes its reference.
 bool append_new(PyObject *list, PyObject *item);

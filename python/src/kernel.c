@@ -1,6 +1,7 @@
 // Calling and differentiating a function of the C API.
 #include "python/src/arguments.h"
 
+#include "python/src/handle.h"
 #include "runtime/actual.h"
 #include "runtime/dlpack.h"
 
@@ -23,16 +24,6 @@ static void kernel_free(PyObject *self) {
 }
 
 // Results. The library allocates them, so that they are like any other tensor of its own.
-
-static PyObject *tuple_of(const int64_t *numbers, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *number = PyLong_FromLongLong(numbers[i]);
-        if (!number || PyTuple_SetItem(tuple, i, number) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
 
 static PyObject *call_empty(const State *state, const Library *library, const DLTensor *like,
                             PyObject *shape, PyObject *dtype) {
@@ -159,7 +150,8 @@ static PyObject *kernel_differentiate(PyObject *self, PyObject *args) {
     int positions[MAX_PARAMETERS];
     fusec_gradient_options options = {.size = sizeof options, .wanted = positions};
     PyObject *wanted = NULL;
-    if (!PyArg_ParseTuple(args, "O!p", &PyTuple_Type, &wanted, &options.checkpoint) ||
+    if (!PyArg_ParseTuple(args, "O!p|p", &PyTuple_Type, &wanted, &options.checkpoint,
+                          &options.in_place) ||
         !read_positions(state, wanted, positions, &options.wanted_count))
         return NULL;
 
@@ -178,6 +170,8 @@ static PyObject *kernel_differentiate(PyObject *self, PyObject *args) {
 static PyMethodDef methods[] = {
     {"run", kernel_run, METH_O, NULL},
     {"run_forward", kernel_run_forward, METH_O, NULL},
+    {"run_tracked", kernel_run_tracked, METH_VARARGS, NULL},
+    {"saved_count", kernel_saved_count, METH_O, NULL},
     {"differentiate", kernel_differentiate, METH_VARARGS, NULL},
     {"emit", kernel_emit, METH_VARARGS, NULL},
     {"explain", kernel_explain, METH_O, NULL},

@@ -122,6 +122,39 @@ static fusec_status use_gradients(fusec_device device) {
     return status;
 }
 
+// The same through tensors, their attributes and their files.
+static fusec_status use_tensors(fusec_device device) {
+    fusec_function *function = NULL;
+    fusec_tensor *x = NULL, *reversed = NULL, *loaded = NULL, *copy = NULL, *y = NULL;
+    fusec_options options = {sizeof options, .device = device};
+
+    DLTensor memory = F32(((float[]){1, 2}), 2);
+    fusec_status status = fusec_tensor_borrow(&memory, FUSEC_ACCESS_READ, NULL, NULL, &x);
+    if (!status)
+        status = fusec_tensor_set_attribute(x, "label", "x", NULL);
+    if (!status)
+        status = fusec_tensor_slice(x, 0, INT64_MAX, INT64_MIN, -1, &reversed);
+    if (!status)
+        status = fusec_tensor_save(reversed, "reversed.npy");
+    if (!status)
+        status = fusec_tensor_load("reversed.npy", &loaded);
+    if (!status)
+        status = fusec_tensor_set_attribute(loaded, "unit", "m", NULL);
+    if (!status)
+        status = fusec_tensor_clone(loaded, &copy);
+    if (!status)
+        status = fusec_function_create(NULL, "maximum", &options, &function);
+    fusec_argument arguments[] = {{FUSEC_ARG_TRACKED, .tracked = x},
+                                  {FUSEC_ARG_TRACKED, .tracked = copy}};
+    if (!status)
+        status = fusec_tensor_call(function, arguments, 2, &y, 1, NULL);
+    fusec_function_free(function);
+    fusec_tensor *tensors[] = {x, reversed, loaded, copy, y};
+    for (int i = 0; i < COUNT(tensors); i++)
+        fusec_tensor_free(tensors[i]);
+    return status;
+}
+
 // Under AddressSanitizer each of a job's many small allocations is a request, so only some are
 // refused there.
 static void refuse_each_request(fusec_status (*use)(fusec_device), fusec_device device) {
@@ -147,6 +180,7 @@ static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state) {
     refuse_each_request(use_everything, FUSEC_DEVICE_CPU);
     refuse_each_request(use_gradients, FUSEC_DEVICE_REF);
     refuse_each_request(use_gradients, FUSEC_DEVICE_CPU);
+    refuse_each_request(use_tensors, FUSEC_DEVICE_REF);
 }
 
 int main(void) {

@@ -1,0 +1,139 @@
+"""What calls know of `fusec.Tensor`: its handle, and how its class and attributes reach results."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy
+
+from fusec._core import Error, Handle, Kernel
+from fusec._subclasses import copy_attributes
+
+if TYPE_CHECKING:
+    from fusec._function import Function
+
+Values = tuple[Any, ...]
+FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
+
+
+class Tracked:
+    __slots__ = ("__dict__", "__weakref__", "_handle")
+    _handle: Handle
+
+    @classmethod
+    def _holding(cls, handle: Handle, sources: Sequence["Tracked"] = ()) -> Self:
+        """A subclass's `__init__` is not run: its attributes come from the sources."""
+        made = object.__new__(cls)
+        for source in reversed(sources):
+            if isinstance(made, type(source)):
+                copy_attributes(source, made)
+            else:
+                vars(made).update(vars(source))
+        made._handle = handle
+        return made
+
+    def _derived(self, handle: Handle) -> Self:
+        return self._holding(handle, (self,))
+
+    def _absorb(self, values: Iterable[Any]) -> None:
+        """Gains those of the values' attributes that it lacks."""
+        copy_attributes(self._holding(self._handle, [self, *tracked_among(values)]), self)
+
+
+def tracked_among(values: Iterable[Any]) -> list[Tracked]:
+    return [value for value in values if isinstance(value, Tracked)]
+
+
+def dress(handle: Handle, sources: Sequence[Tracked]) -> Any:
+    """The first source gives the class, unless a later one is of a subclass of that."""
+    kind = type(sources[0])
+    for source in sources:
+        kind = type(source) if isinstance(source, kind) else kind
+    return kind._holding(handle, sources)
+
+
+def _read(function: "Function", args: Values) -> Values:
+    values = []
+    for value, parameter in zip(args, function._parameters, strict=True):
+        if isinstance(value, Tracked):
+            value = value._handle
+        elif isinstance(value, numpy.ndarray):
+            refuse_masked(value, parameter.name)
+        else:
+            value = function._convert(value, parameter)
+        values.append(value)
+    return tuple(values)
+
+
+def refuse_masked(array: Any, name: str) -> None:
+    if isinstance(array, numpy.ma.MaskedArray) and array.mask.any():
+        raise Error(f"argument '{name}' has masked elements, which would be read: fill them first")
+
+
+def _dress_all(handles: Values, sources: Sequence[Tracked], target: Tracked | None) -> Values:
+    results = [dress(handle, sources) for handle in handles]
+    if target is not None and results:
+        target._absorb(sources)
+        results[0] = target
+    return tuple(results)
+
+
+def call(function: "Function", args: Values, threads: int, target: Tracked | None = None) -> Values:
+    """The first result is written over the target, if there is one."""
+    place = None if target is None else target._handle
+    handles = function._kernel(threads).run_tracked(_read(function, args), place)
+    return _dress_all(handles, tracked_among(args), target)
+
+
+# Gradients.
+
+
+def _halves(function: "Function", wanted: tuple[int, ...], in_place: bool) -> tuple[Kernel, Kernel]:
+    if (wanted, in_place) not in function._halves:
+        kernels = function._kernel(0).differentiate(wanted, function._checkpoint, in_place)
+        function._halves[wanted, in_place] = kernels[:2]
+    return function._halves[wanted, in_place]
+
+
+def _first(values: Values, what: str) -> Tracked:
+    if not values or not isinstance(values[0], Tracked):
+        raise Error(f"to run in place, the first {what} must be a fusec.Tensor")
+    return values[0]
+
+
+def _unpack(results: Values) -> Any:
+    return results[0] if len(results) == 1 else results
+
+
+def vjp(
+    function: "Function", /, *args: Any, in_place: bool = False, **kwargs: Any
+) -> tuple[Any, Callable[..., Any]]:
+    """Calls the function on `Tensor`s, and gives its results and its backward function.
+
+    That takes a gradient, or None, for each result, and gives one for each float `Tensor` among the
+    arguments. Neither arguments nor results may change in between. With `in_place`, the first
+    result replaces the first argument, and the first gradient replaces the first incoming one.
+    """
+    args = function._bind(args, kwargs)
+    values, sources = _read(function, args), tracked_among(args)
+    wanted = tuple(i for i, v in enumerate(values) if isinstance(v, Handle) and v.dtype in FLOATS)
+    if not wanted:
+        raise Error("no argument is a fusec.Tensor of floats, so none has a gradient")
+    forward, backward = _halves(function, wanted, in_place)
+    target = _first(args, "argument") if in_place else None
+    saved_count = forward.saved_count(values)
+    outputs = forward.run_tracked(values, None if target is None else target._handle)
+    result_count = len(outputs) - saved_count
+
+    def run_backward(*incoming: Any) -> Any:
+        if len(incoming) != result_count:
+            raise Error(
+                f"expected {result_count} gradients, one for each result, not {len(incoming)}"
+            )
+        first = _first(incoming, "gradient") if in_place else None
+        given = tuple(v._handle if isinstance(v, Tracked) else v for v in incoming)
+        handles = backward.run_tracked(
+            values + outputs + given, None if first is None else first._handle
+        )
+        return _unpack(_dress_all(handles, sources + tracked_among(incoming), first))
+
+    return _unpack(_dress_all(outputs[:result_count], sources, target)), run_backward

@@ -1,0 +1,40 @@
+// Handle: a tensor of the C API. fusec.Tensor holds one.
+#ifndef FUSEC_PYTHON_HANDLE_H
+#define FUSEC_PYTHON_HANDLE_H
+
+#include "python/src/core.h"
+
+typedef struct {
+    PyObject base;
+    fusec_tensor *tensor;
+} Handle;
+
+extern PyType_Spec handle_spec;
+
+// The tensor that a call of the C API has just made, or its error. It takes the reference.
+PyObject *handle_adopt(const State *state, fusec_status status, fusec_tensor *tensor);
+
+// NULL if the object is not a handle.
+static inline fusec_tensor *tensor_of(const State *state, PyObject *object) {
+    return Py_IS_TYPE(object, (PyTypeObject *)state->handle_type) ? ((Handle *)object)->tensor
+                                                                  : NULL;
+}
+
+// Methods that share memory with other libraries. The first two are the class's.
+PyObject *handle_borrow(PyObject *type, PyObject *array);
+PyObject *handle_from_capsule(PyObject *type, PyObject *capsule);
+PyObject *handle_to_capsule(PyObject *self, PyObject *unused);
+
+// Methods of Kernel.
+PyObject *kernel_run_tracked(PyObject *self, PyObject *args);
+PyObject *kernel_saved_count(PyObject *self, PyObject *values);
+
+// Sets `status` to the expression, which is evaluated without the GIL.
+#define WITHOUT_GIL(status, ...)                      \
+    do {                                              \
+        PyThreadState *thread_ = PyEval_SaveThread(); \
+        (status) = (__VA_ARGS__);                     \
+        PyEval_RestoreThread(thread_);                \
+    } while (0)
+
+#endif

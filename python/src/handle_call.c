@@ -1,0 +1,59 @@
+// Calls whose arguments include handles, and whose results are handles.
+#include "python/src/arguments.h"
+#include "python/src/handle.h"
+#include "runtime/actual.h"
+
+// Takes the references, even on failure.
+static PyObject *adopt_all(const State *state, fusec_tensor *const *tensors, int count) {
+    PyObject *handles = PyTuple_New(count);
+    for (int i = 0; i < count; i++) {
+        if (!handles) {
+            fusec_tensor_free(tensors[i]);
+            continue;
+        }
+        PyObject *handle = handle_adopt(state, FUSEC_OK, tensors[i]);
+        if (!handle || PyTuple_SetItem(handles, i, handle) < 0)
+            Py_CLEAR(handles);
+    }
+    return handles;
+}
+
+PyObject *kernel_run_tracked(PyObject *self, PyObject *args) {
+    const State *state = state_of(self);
+    PyObject *values = NULL, *target = NULL;
+    Arguments arguments;
+    if (!PyArg_ParseTuple(args, "OO", &values, &target) ||
+        !arguments_read(&arguments, self, values))
+        return NULL;
+    fusec_tensor *results[MAX_RESULTS] = {tensor_of(state, target)};
+    bool is_given = results[0] != NULL;
+    int count = 0;
+    fusec_status status = FUSEC_OK;
+    WITHOUT_GIL(status, fusec_tensor_call(((Kernel *)self)->function, arguments.items,
+                                          arguments.count, results, MAX_RESULTS, &count));
+    bool has_run = succeeded(state, status);
+    arguments_release(&arguments);
+    if (has_run && is_given && count > 0)
+        fusec_tensor_retain(results[0]);
+    return has_run ? adopt_all(state, results, count) : NULL;
+}
+
+PyObject *kernel_saved_count(PyObject *self, PyObject *values) {
+    Arguments arguments;
+    if (!arguments_read(&arguments, self, values))
+        return NULL;
+    for (fusec_argument *item = arguments.items; item < arguments.items + arguments.count; item++) {
+        if (item->kind == FUSEC_ARG_TRACKED)
+            *item =
+                (fusec_argument){FUSEC_ARG_TENSOR, .tensor = fusec_tensor_describe(item->tracked)};
+    }
+    fusec_plan *plan = NULL;
+    fusec_status status = FUSEC_OK;
+    WITHOUT_GIL(status, fusec_plan_create(((Kernel *)self)->function, arguments.items,
+                                          arguments.count, &plan));
+    PyObject *count =
+        succeeded(state_of(self), status) ? PyLong_FromLong(fusec_plan_saved_count(plan)) : NULL;
+    fusec_plan_free(plan);
+    arguments_release(&arguments);
+    return count;
+}
