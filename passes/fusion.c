@@ -387,9 +387,16 @@ static void fuse_reduction(Fusion *fusion, const Node *node) {
     add_sink(fusion, stage, (Sink){SINK_REDUCE, node, {value}, place_at(fusion, home.place, to)});
 }
 
+// A scatter's loop takes vectors badly, so a costly index is computed before it.
+static void store_index_first(Fusion *fusion, const Node *index, const Stage *scatter) {
+    if (index->region == fusion->scope->region && demand_of(fusion, index)->tree_cost > CHEAP)
+        send_to(fusion, index, (Destination){new_home(fusion, index), rank_here(fusion, scatter)});
+}
+
 static void fuse_scatter(Fusion *fusion, const Node *node) {
     Place home = settle(fusion, node).place;
     Stage *stage = new_stage_over(fusion, STAGE_CLOSED, &node->in[0]->shape, 1U << node->attr.dim);
+    store_index_first(fusion, node->in[1], stage);
     Term *value = own_term(fusion, stage, node->in[0]);
     Term *lookup = new_lookup(fusion, ask_for(fusion, stage, node->in[1], value->index, false),
                               node->shape.dims[node->attr.dim]);

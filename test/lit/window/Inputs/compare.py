@@ -52,9 +52,10 @@ def places_of(x, window, ceil_mode=False):
     return tuple(count_windows(size, *settings, ceil_mode) for size, settings in pairs)
 
 
-def compare(name, tensors, settings, expected):
+def compare(name, tensors, dy, settings, expected):
     np.savez("in.npz", **tensors)
-    words = [f"{key}={value}" for key, value in settings.items()]
+    np.save("dy.npy", dy)
+    words = ["--cotangent", "out=dy.npy", *(f"{key}={value}" for key, value in settings.items())]
     command = ["fusec", "run", "--fn", name, "--grad", "--inputs", "in.npz", "-o", "out", *words]
     subprocess.run(command + sys.argv[2:], check=True)
     for key, wanted in expected.items():
@@ -80,7 +81,8 @@ def convolution(x_shape, weight_shape, groups, steps):
     settings = dict(zip(("stride", "padding", "dilation"), zip(*steps, strict=True), strict=True))
     compare(
         f"conv{len(steps)}d",
-        {"x": x, "weight": weight, "d_out": dy},
+        {"x": x, "weight": weight},
+        dy,
         settings | {"groups": groups},
         {"out": y, "grad_x": dx, "grad_weight": dw},
     )
@@ -104,7 +106,7 @@ def max_pooling(shape, ceil_mode, window):
         y[at] = x[best]
         dx[best] += dy[at]
     name, settings = f"max_pool{len(window)}d", pool_settings(window, ceil_mode)
-    compare(name, {"x": x, "d_out": dy}, settings, {"out": y, "grad_x": dx})
+    compare(name, {"x": x}, dy, settings, {"out": y, "grad_x": dx})
 
 
 def average_pooling(shape, ceil_mode, window, counts_padding):
@@ -121,7 +123,7 @@ def average_pooling(shape, ceil_mode, window, counts_padding):
             dx[..., *index] += dy[..., *place] / count
     settings = pool_settings(window, ceil_mode) | {"count_include_pad": counts_padding}
     del settings["dilation"]
-    compare(f"avg_pool{len(window)}d", {"x": x, "d_out": dy}, settings, {"out": y, "grad_x": dx})
+    compare(f"avg_pool{len(window)}d", {"x": x}, dy, settings, {"out": y, "grad_x": dx})
 
 
 def response_norm(size):
@@ -131,7 +133,7 @@ def response_norm(size):
     base = 2 + 0.5 / size * (near @ x**2)
     dx = dy / base**0.75 - 0.75 / size * x * (near.T @ (dy * x / base**1.75))
     settings, expected = {"size": size, "alpha": 0.5, "k": 2}, {"out": x / base**0.75, "grad_x": dx}
-    compare("local_response_norm", {"x": x, "d_out": dy}, settings, expected)
+    compare("local_response_norm", {"x": x}, dy, settings, expected)
 
 
 if sys.argv[1] == "conv":
