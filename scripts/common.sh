@@ -6,11 +6,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 LLVM_MAJOR=${LLVM_MAJOR:-19}
 BUILD_DIR=${BUILD_DIR:-build}
 JOBS=$(nproc)
+PYTORCH_VERSION=2.13
 
 BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison "llvm-$LLVM_MAJOR-dev" libdlpack-dev
                 libjansson-dev libxxhash-dev libzip-dev libdnnl-dev)
-TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3 python3-numpy
-               pkg-config g++)
+TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3-dev python3-numpy
+               python3-pytest pkg-config g++)
+WHEEL_PACKAGES=(python3-dev python3-venv g++ libzstd-dev zlib1g-dev)
 
 fail() {
     echo "$0: error: $*" >&2
@@ -74,4 +76,25 @@ use_temporary_cache() {
     SCRATCH=$(mktemp -d)
     trap 'rm -rf "$SCRATCH"' EXIT
     export FUSEC_CACHE_DIR=$SCRATCH/cache
+}
+
+# Sets PYTORCH_PYTHON, unless it is set, to a Python with PyTorch and all else that the tests import.
+install_pytorch() {
+    [[ -z ${PYTORCH_PYTHON:-} ]] || return 0
+    local prefix others=(numpy ml_dtypes numba pytest scikit-learn)
+    prefix=$(realpath -m "$BUILD_DIR/pytorch")
+    export PYTORCH_PYTHON=$prefix/bin/python
+    [[ ! -e $prefix/complete ]] || return 0
+    rm -rf "$prefix"
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels -c conda-forge \
+            python=3.12 pip "pytorch-cpu=$PYTORCH_VERSION" "${others[@]}"
+    else
+        echo "There is no micromamba, so PyTorch comes from PyPI: a download of several GB." \
+             "To use one that you have, set PYTORCH_PYTHON." >&2
+        install_packages python3-dev python3-venv
+        /usr/bin/python3 -m venv "$prefix"
+        "$prefix/bin/pip" install --quiet "torch==$PYTORCH_VERSION.*" "${others[@]}"
+    fi
+    touch "$prefix/complete"
 }

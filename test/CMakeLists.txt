@@ -10,6 +10,7 @@ endfunction()
 
 add_subdirectory(unit)
 add_subdirectory(lit)
+add_subdirectory(python)
 add_subdirectory(differential)
 
 # The expected values were computed with NumPy, in float64.

@@ -23,7 +23,7 @@ class Gradient:
 
 
 def requiring_grad(values: Values) -> Positions:
-    return tuple([i for i, value in enumerate(values) if getattr(value, "requires_grad", False)])
+    return tuple([i for i, v in enumerate(values) if isinstance(v, Tensor) and v.requires_grad])
 
 
 def run(kernel: Kernel, values: Values, known: Gradients, checkpoint: bool) -> Values:
@@ -57,7 +57,7 @@ class FusecCall(torch.autograd.Function):
         if torch._C._are_functorch_transforms_active():
             raise Error("batched gradients, as from vectorize=True, are not supported")
         if is_grad_enabled():
-            # The saved values have no history, so the graph of the gradients starts from the inputs.
+            # The saved values have no history, so the gradients' graph starts from the inputs.
             outputs = run(gradient.whole, values + incoming, gradient.higher, gradient.checkpoint)
             found = outputs[len(incoming) :]
         else:

@@ -18,10 +18,20 @@ from fusec._subclasses import copy_attributes
 if TYPE_CHECKING:
     from fusec._function import Function
 
-__all__ = ["DTYPES", "Tensor", "call", "dress", "first_of_subclass", "get_num_threads", "problem_with"]
+__all__ = [
+    "DTYPES",
+    "Tensor",
+    "call",
+    "dress",
+    "first_of_subclass",
+    "get_num_threads",
+    "problem_with",
+]
 
 Values = tuple[Any, ...]
-DTYPES: dict[str, torch.dtype] = {ours: getattr(torch, name) for name, ours in ELEMENT_TYPES.items()}
+DTYPES: dict[str, torch.dtype] = {
+    ours: getattr(torch, name) for name, ours in ELEMENT_TYPES.items()
+}
 
 _PLAIN = _numpy.PLAIN | {Tensor, torch.nn.Parameter}
 
@@ -79,6 +89,8 @@ def _call_converted(function: "Function", args: Values) -> Values:
 def _call_watched(function: "Function", args: Values) -> Values:
     if _are_functorch_transforms_active():
         raise Error("the transforms of torch.func, such as vmap and grad, are not supported")
+    if _get_tracing_state():
+        raise Error("torch.jit.trace is not supported: use torch.export or torch.compile")
     for value, parameter in zip(args, function._parameters, strict=True):
         if isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None:
             raise Error(f"argument '{parameter.name}' has a tangent, but there is no forward mode")
@@ -126,7 +138,9 @@ def problem_with(tensor: Tensor) -> str | None:
     if tensor.is_nested or tensor.layout != torch.strided:
         return f"is not a dense tensor: it is {'nested' if tensor.is_nested else tensor.layout}"
     if tensor.dtype not in DTYPES.values():
-        return f"has the element type {tensor.dtype}, which is not one of {', '.join(ELEMENT_TYPES)}"
+        return (
+            f"has the element type {tensor.dtype}, which is not one of {', '.join(ELEMENT_TYPES)}"
+        )
     if tensor.dim() > _numpy.MAX_RANK:
         return f"has rank {tensor.dim()}, but the most is {_numpy.MAX_RANK}"
     return None

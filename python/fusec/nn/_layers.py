@@ -86,7 +86,7 @@ class _Standard(Stack):
 
 
 class RNN(_Standard):
-    """`torch.nn.RNN`. `activation` is a standard name or source text, in place of `nonlinearity`."""
+    """`torch.nn.RNN`. `activation`, a standard name or source text, replaces `nonlinearity`."""
 
     _function, _gates = "rnn", 1
 

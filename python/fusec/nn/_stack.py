@@ -45,7 +45,11 @@ class Stack(Versioned):
         check_positive("hidden_size", hidden_size)
         check_positive("num_layers", num_layers)
         check_flag("batch_first", batch_first)
-        if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= dropout <= 1:
+        if (
+            isinstance(dropout, bool)
+            or not isinstance(dropout, numbers.Real)
+            or not 0 <= dropout <= 1
+        ):
             raise Error(f"'dropout' must be a probability, not {dropout!r}")
         if dropout > 0 and num_layers == 1:
             warnings.warn("dropout acts between layers, and there is only one", stacklevel=3)

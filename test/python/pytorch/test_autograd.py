@@ -1,0 +1,161 @@
+"""A call behaves in autograd as a built-in op does."""
+
+import gc
+import weakref
+
+import pytest
+import torch
+from torch.autograd import forward_ad, grad, gradcheck, gradgradcheck
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import fusec
+from fusec import std
+
+m = fusec.compile("""
+fn mix(a, b, scale = 2.0) -> (product, wave, best) { return a * b * scale, sin(a), argmax(a) }
+fn smooth(x, h, rate) {
+  y = scan(xt in x) { h = tanh(lerp(h, xt, rate)); yield h }
+  return y, h
+}
+fn spike(v) { return cast(v > 0, dtype(v)) }
+grad spike(v, y, dy) { return dy / (1 + abs(v)) }
+""")
+
+
+def leaves(*shapes, dtype=torch.float64):
+    return [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
+
+
+def test_a_call_is_one_node():
+    a, b = leaves((2, 3), (3,))
+    product, wave, best = m.mix(a, b)
+    assert product.grad_fn is wave.grad_fn and not best.requires_grad
+    assert [node.variable for node, _ in product.grad_fn.next_functions] == [a, b]
+
+
+def test_first_and_second_gradients():
+    for function, inputs in [
+        (lambda a, b: m.mix(a, b, 0.5)[:2], leaves((2, 3), (3,))),
+        (m.smooth, leaves((4, 3), (3,), (3,))),
+        (m.smooth.with_options(checkpoint=True), leaves((7, 3), (3,), (3,))),
+    ]:
+        assert gradcheck(function, inputs) and gradgradcheck(function, inputs)
+
+
+def test_a_third_gradient():
+    (x,) = leaves((3,))
+    y = std.sin(x)
+    for _ in range(3):
+        (y,) = grad(y.sum(), x, create_graph=True)
+    assert_close(y, -x.cos())
+
+
+def test_a_grad_definition():
+    (v,) = leaves((5,))
+    assert_close(grad(m.spike(v).sum(), v)[0], 1 / (1 + v.abs()))
+
+
+def test_unused_results_and_unwanted_gradients():
+    a, b = leaves((2, 3), (3,))
+    m.mix(a, b.detach())[1].sum().backward()
+    assert_close(a.grad, a.cos())
+    assert b.grad is None
+
+
+def test_one_tensor_as_two_arguments():
+    (a,) = leaves((3,))
+    assert_close(grad(m.mix(a, a)[0].sum(), a)[0], 4 * a)
+
+
+def test_strided_incoming_gradients():
+    a, b = leaves((2, 3), (3,))
+    for incoming in (torch.randn(3, 2).double().T, torch.randn(3).double().expand(2, 3)):
+        assert_close(grad(m.mix(a, b)[0], a, incoming)[0], 2 * b * incoming)
+
+
+def test_retain_graph():
+    (x,) = leaves((3,))
+    y = std.exp(x).sum()
+    y.backward(retain_graph=True)
+    y.backward()
+    assert_close(x.grad, 2 * x.exp())
+    with pytest.raises(RuntimeError, match="backward through the graph a second time"):
+        y.backward()
+
+
+def test_backward_frees_what_was_saved():
+    (x,) = leaves((3,))
+    between = x + 1
+    storage = weakref.ref(between.untyped_storage())
+    y = std.sin(between).sum()
+    del between
+    assert storage() is not None
+    y.backward()
+    gc.collect()
+    assert storage() is None
+
+
+def test_no_grad_and_inference_mode():
+    (x,) = leaves((3,))
+    with torch.no_grad():
+        assert not std.exp(x).requires_grad
+    with torch.inference_mode():
+        y = std.exp(x)
+    assert y.is_inference() and not y.requires_grad
+    assert_close(std.log(y), x.detach())
+    with pytest.raises(RuntimeError, match="Inference tensors cannot be saved"):
+        m.mix(x, y)
+
+
+def test_what_was_modified_in_place_is_noticed():
+    a, b = leaves((3,), (3,))
+    b = b.clone()
+    product, _, _ = m.mix(a, b)
+    b.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
+def test_a_result_may_be_modified_in_place_unless_backward_reads_it():
+    (x,) = leaves((3,))
+    assert_close(grad(std.sin(x).mul_(2).sum(), x)[0], 2 * x.cos())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        std.sigmoid(x).mul_(2).sum().backward()
+
+
+def test_under_autocast_types_promote_and_each_gradient_has_its_own():
+    x, weight, scale = leaves((4, 3), (5, 3), (5,), dtype=torch.float32)
+    with torch.autocast("cpu"):
+        between = torch.nn.functional.linear(x, weight)
+        ours, theirs = m.mix(between, scale)[0], between * scale * 2
+    assert between.dtype == torch.bfloat16
+    assert_close(ours, theirs)
+    inputs = between, scale
+    assert_close(grad(ours.sum(), inputs), grad(theirs.sum(), inputs))
+
+
+def test_pytorchs_own_checkpointing():
+    inputs = leaves((4, 3), (3,), (3,))
+    y, _ = checkpoint(m.smooth, *inputs, use_reentrant=False)
+    assert_close(grad(y.sum(), inputs), grad(m.smooth(*inputs)[0].sum(), inputs))
+
+
+def test_dropout_is_the_same_in_both_passes():
+    (x,) = leaves((1000,))
+    y = std.dropout(x, 0.5, seed=3)
+    for create_graph in (False, True):
+        (slope,) = grad(y.sum(), x, retain_graph=True, create_graph=create_graph)
+        assert_close(slope * x, y)
+
+
+def test_what_is_not_supported_says_so():
+    (x,) = leaves((2, 3))
+    with pytest.raises(fusec.Error, match="torch.func"):
+        torch.func.vmap(std.exp)(x)
+    with pytest.raises(fusec.Error, match="torch.func"):
+        torch.func.grad(std.sum)(x)
+    with forward_ad.dual_level(), pytest.raises(fusec.Error, match="no forward mode"):
+        std.exp(forward_ad.make_dual(x.detach(), x.detach()))
+    with pytest.raises(fusec.Error, match="batched|memory"):
+        torch.autograd.functional.jacobian(std.exp, x, vectorize=True)
