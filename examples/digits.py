@@ -61,7 +61,7 @@ def train(model: torch.nn.Module, images: Tensor, labels: Tensor) -> float:
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(images), generator=order).split(BATCH):
             optimizer.zero_grad()
-            torch.autograd.backward(cross_entropy(model(images[batch]), labels[batch]))
+            cross_entropy(model(images[batch]), labels[batch]).backward()
             optimizer.step()
         schedule.step()
     return time.perf_counter() - start
@@ -71,7 +71,7 @@ def warm_up(model: torch.nn.Module, images: Tensor, labels: Tensor) -> float:
     """Runs both sizes of batch, which compiles the cell. Gives the seconds that it took."""
     start = time.perf_counter()
     for size in (BATCH, len(images) % BATCH):
-        torch.autograd.backward(cross_entropy(model(images[:size]), labels[:size]))
+        cross_entropy(model(images[:size]), labels[:size]).backward()
     return time.perf_counter() - start
 
 

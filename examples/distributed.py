@@ -54,4 +54,4 @@ def work(rank: int, meeting: str) -> None:
 if __name__ == "__main__":
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
-        spawn(work, args=(f"{folder}/meeting",), nprocs=PROCESSES)  # type: ignore[no-untyped-call]
+        spawn(work, args=(f"{folder}/meeting",), nprocs=PROCESSES)

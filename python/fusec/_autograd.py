@@ -1,5 +1,6 @@
 """A call as one node of PyTorch's autograd."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,8 +35,7 @@ def run(kernel: Kernel, values: Values, known: Gradients, checkpoint: bool) -> V
     gradient = known.get((kernel, wanted))
     if gradient is None:
         gradient = known[kernel, wanted] = Gradient(kernel, wanted, checkpoint)
-    results: Values = _record(gradient, *values)
-    return results
+    return _record(gradient, *values)
 
 
 class FusecCall(torch.autograd.Function):
@@ -69,4 +69,4 @@ class FusecCall(torch.autograd.Function):
 
 
 # Function.apply only adds support for torch.func, which callers have ruled out.
-_record = super(torch.autograd.Function, FusecCall).apply  # type: ignore[misc]
+_record: Callable[..., Values] = super(torch.autograd.Function, FusecCall).apply

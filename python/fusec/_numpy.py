@@ -41,7 +41,7 @@ def _dress(result: Any, source: Any) -> Any:
     dressed = Array.__array_wrap__(source, result)
     if isinstance(source, numpy.ma.MaskedArray):
         # Its mask and its value for filling suit only its own shape and type.
-        own = {"_mask": numpy.ma.nomask, "_fill_value": dressed._fill_value}
+        own = {"_mask": numpy.ma.nomask, "_fill_value": vars(dressed)["_fill_value"]}
         vars(dressed).update(vars(source) | own)
     else:
         copy_attributes(source, dressed)

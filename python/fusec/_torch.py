@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, get_num_threads, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _get_tracing_state, _len_torch_dispatch_stack
-from torch._C._dynamo.guards import _empty_strided_cpu
+from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defined]
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
@@ -162,6 +162,6 @@ _core.use_torch(
     DTYPES,
     _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
     _repair,
-    torch.utils.dlpack.to_dlpack,
+    torch.to_dlpack,
     getattr(Tensor, "__dlpack_c_exchange_api__", None),
 )

@@ -6,7 +6,7 @@ and the rounds of differentiation. So a cached graph never outlives the source t
 
 import ast
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -57,7 +57,7 @@ def call(function: Function, args: Values) -> Values:
     return _apply(identity, (), tuple(values))
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[misc]
 def _call_outside_graph(function: Function, args: Values) -> Values:
     return _numpy.call(function, args, torch.get_num_threads())
 
@@ -147,7 +147,8 @@ def _operator(
     return list(results), list(kept[len(results) :])
 
 
-_SYMBOLIC = OPERATORS | {
+_SYMBOLIC: dict[str, Callable[..., Any]] = {
+    **OPERATORS,
     "div": lambda a, b: a // torch.sym_max(b, 1),
     "min": torch.sym_min,
     "max": torch.sym_max,

@@ -33,6 +33,8 @@ class Recurrent(Stack):
     the module's mode.
     """
 
+    _derived: tuple[Step, list[Shape]]  # and the states' shapes
+
     def __init__(
         self,
         cell: str | Function,

@@ -77,7 +77,7 @@ class _Standard(Stack):
     ) -> Sequence[Tensor]:
         plain, checkpointed = _FUNCTIONS["projected_lstm" if self.proj_size else self._function]
         function = checkpointed if self.checkpoint else plain
-        filled = weights if self.bias else [*weights[:2], None, None, *weights[2:]]
+        filled = (*weights[:2], *(() if self.bias else (None, None)), *weights[2:])
         results: Sequence[Tensor] = function(x, *states, *filled, self.activation, reverse, lengths)
         return results
 

@@ -16,8 +16,8 @@ class Packing:
         self.places = is_real.flatten().nonzero()[:, 0]
 
     def pad(self, data: Tensor) -> Tensor:
-        padded = data.new_zeros(self.steps * self.rows, *data.shape[1:])
-        return padded.index_copy_(0, self.places, data).unflatten(0, (self.steps, self.rows))
+        padded = data.new_zeros(self.steps * self.rows, data.shape[1])
+        return padded.index_copy_(0, self.places, data).view(self.steps, self.rows, -1)
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self.places)

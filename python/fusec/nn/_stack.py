@@ -27,6 +27,11 @@ def check_flag(name: str, value: object) -> None:
         raise Error(f"'{name}' must be True or False, not {value!r}")
 
 
+def check_probability(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise Error(f"'{name}' must be a probability, not {value!r}")
+
+
 class Stack(Versioned):
     """A subclass says what a layer's weights and states are, and runs it in one direction."""
 
@@ -45,12 +50,7 @@ class Stack(Versioned):
         check_positive("hidden_size", hidden_size)
         check_positive("num_layers", num_layers)
         check_flag("batch_first", batch_first)
-        if (
-            isinstance(dropout, bool)
-            or not isinstance(dropout, numbers.Real)
-            or not 0 <= dropout <= 1
-        ):
-            raise Error(f"'dropout' must be a probability, not {dropout!r}")
+        check_probability("dropout", dropout)
         if dropout > 0 and num_layers == 1:
             warnings.warn("dropout acts between layers, and there is only one", stacklevel=3)
         self.input_size = input_size

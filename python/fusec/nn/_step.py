@@ -106,7 +106,7 @@ class Step:
         """Also checks the cell against these sizes, without compiling it."""
         steps, rows = 3, 2
         scan = self.scans[0]
-        values = [("f32", steps, rows, input_size)]
+        values: list[Any] = [("f32", steps, rows, input_size)]
         values += [("f32", rows, *shape) for shape in self.state_shapes(sizes)]
         values += [("f32", *shape) for shape in self.weight_shapes(sizes)]
         values += [scan._convert(v, p) for v, p in zip(extras, self.extras, strict=True)]
