@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import fusec
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F  # noqa: N812
+
+import fusec
 
 Function = Callable[..., Tensor]
 IMAGES = (32, 64, 56, 56)

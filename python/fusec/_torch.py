@@ -162,6 +162,6 @@ _core.use_torch(
     DTYPES,
     _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
     _repair,
-    torch.to_dlpack,
+    torch._C._to_dlpack,
     getattr(Tensor, "__dlpack_c_exchange_api__", None),
 )

@@ -21,14 +21,14 @@ class Versioned(torch.nn.Module):
         """Sets the attributes that follow from the constructor's arguments."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__())  # type: ignore[no-untyped-call]
         state.pop("_derived", None)
         return state | {"fusec_format": PICKLE_FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         check_format(state.pop("fusec_format"))
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._derive()
 
 
