@@ -79,6 +79,7 @@ def main() -> None:
     digits = load_digits()
     images, labels = torch.tensor(digits.images / 16).float(), torch.tensor(digits.target)
     seen, unseen = train_test_split(range(len(images)), test_size=0.25, random_state=0)
+    torch.set_num_threads(1)  # the model is too small to gain from more
     torch.manual_seed(0)
     fused = Fused()
     for name, model in {"fusec": fused, "eager": Eager(fused)}.items():

@@ -112,7 +112,7 @@ def make_argument(row: Row, spec: str, first: Array | None) -> Array:
         return values.astype(np.int64)
     elif kind in ("class", "length"):
         assert first is not None
-        return (values * first.shape[-1 if kind == "class" else 0]).astype(np.int64)
+        return np.asarray(values * first.shape[-1 if kind == "class" else 0], np.int64)
     return values
 
 
