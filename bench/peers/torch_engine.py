@@ -36,6 +36,11 @@ def scan(step: Step, states: Tensors, sequences: Tensors) -> Tensors:
     return (torch.stack(steps), *states)
 
 
+def unshared(state: Tensor) -> Tensor:
+    """A compiled scan refuses a state that its gradient also saves."""
+    return state.clone() if torch.compiler.is_compiling() and state.requires_grad else state
+
+
 def gru(x: Tensor, h: Tensor, *weights: Tensor, act: Any = torch.tanh) -> Tensors:
     w_ih, w_hh, b_ih, b_hh = weights
     # Compiled, a bias that is broadcast inside the scan gets a wrong gradient (PyTorch 2.13).
@@ -60,7 +65,7 @@ def lstm(x: Tensor, h: Tensor, c: Tensor, *weights: Tensor) -> Tensors:
     def step(states: Tensors, inputs: Tensors) -> Tensors:
         i, f, g, o = torch.addmm(inputs[0], states[0], w_hh.t()).chunk(4, -1)
         cell = torch.sigmoid(f) * states[1] + torch.sigmoid(i) * torch.tanh(g)
-        return torch.sigmoid(o) * torch.tanh(cell), cell
+        return torch.sigmoid(o) * torch.tanh(cell), unshared(cell)
 
     return scan(step, (h, c), (F.linear(x, w_ih, b_ih + b_hh),))
 
@@ -76,8 +81,7 @@ def ln_lstm(x: Tensor, *weights: Tensor) -> Tensors:
         i, f, g, o = (inputs[0] + layer_norm(F.linear(states[0], w_hh), g_hh)).chunk(4, -1)
         cell = torch.sigmoid(f) * states[1] + torch.sigmoid(i) * torch.tanh(g)
         h = torch.sigmoid(o) * torch.tanh(layer_norm(cell, g_c, b_c))
-        # A compiled scan refuses a state that its gradient also saves.
-        return h, cell.clone() if torch.compiler.is_compiling() and cell.requires_grad else cell
+        return h, unshared(cell)
 
     h, c = (x.new_zeros(x.shape[1], w_hh.shape[1]) for _ in range(2))
     return scan(step, (h, c), (layer_norm(F.linear(x, w_ih), g_ih, b),))
@@ -116,13 +120,15 @@ def stock_layer(row: Row, tensors: list[Tensor]) -> Callable[[], Tensors]:
     return forward
 
 
-def compiled(function: Any) -> Any:
+def compiled(row: Row, function: Any) -> Any:
     from torch._inductor.cpu_vec_isa import pick_vec_isa
 
     if not pick_vec_isa():
         raise RuntimeError("Inductor would emit scalar code: CXX must be this environment's g++")
     torch.compiler.reset()
-    return torch.compile(function, fullgraph=True, dynamic=False)
+    # With a batch of one, updating buffers in place gives a scan wrong gradients (PyTorch 2.13).
+    options = {"inplace_buffers": False} if row.train and row.sizes.get("B") == 1 else None
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
 
 
 def prepare(row: Row, arguments: list[Array], variant: str) -> Runner:
@@ -132,7 +138,9 @@ def prepare(row: Row, arguments: list[Array], variant: str) -> Runner:
         forward = stock_layer(row, tensors)
     else:
         cell = globals()[row.cell]
-        forward = partial(compiled(cell) if variant == "compile" else cell, *tensors, **row.options)
+        if variant == "compile":
+            cell = compiled(row, cell)
+        forward = partial(cell, *tensors, **row.options)
     if row.train:
         return training_runner(forward, tensors, row.result_shape)
     return Runner(forward, lambda results: collect(as_tuple(results)))
