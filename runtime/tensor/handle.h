@@ -21,7 +21,7 @@ struct fusec_tensor {
 
 // A tensor with storage of its own, which may be a loan.
 fusec_status handle_create(const Layout *layout, size_t bytes, const Device *device,
-                           const Loan *loan, fusec_tensor **tensor);
+                           const Loan *loan, fusec_tensor **made);
 
 // fusec_tensor_access, on a device that has been found.
 fusec_status handle_access(fusec_tensor *tensor, const Device *device, fusec_access access,

@@ -170,6 +170,7 @@ static bool restride(const Layout *old, Layout *new) {
     int64_t left = 1, stride = 1; // of the stretch
     int next = old->rank - 1;
     for (int d = new->rank - 1; d >= 0; d--) {
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it has elements, so no size is 0
         for (; left % new->shape[d] != 0; next--) {
             if (old->shape[next] == 1)
                 continue;

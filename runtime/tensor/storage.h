@@ -17,7 +17,7 @@ typedef struct {
 } Loan;
 
 // `whole` is the layout that all views come from. Without a loan, nothing is current yet.
-fusec_status storage_create(const Layout *whole, size_t bytes, const Loan *loan, Storage **storage);
+fusec_status storage_create(const Layout *whole, size_t bytes, const Loan *loan, Storage **made);
 void storage_retain(Storage *storage);
 void storage_release(Storage *storage);
 
