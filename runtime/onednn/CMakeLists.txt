@@ -1,4 +1,4 @@
-# Only oneDNN's headers are needed to build. The library is loaded when a convolution first wants it.
+# Only oneDNN's headers are needed to build. The library itself is loaded on demand.
 option(FUSEC_ONEDNN "Run convolutions in oneDNN where that is faster, if it is found" ON)
 if(FUSEC_ONEDNN)
   find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h)

@@ -68,9 +68,12 @@ static void release_layouts(Descriptors *descriptors) {
 
 #endif
 
+static dnnl_format_tag_t row_major(int rank) {
+    return rank == 3 ? dnnl_abc : rank == 4 ? dnnl_abcd : rank == 5 ? dnnl_abcde : dnnl_abcdef;
+}
+
 // A weight in groups has a dimension for them.
 static dnnl_status_t make_layouts(Descriptors *d, const Convolution *convolution, ConvArray array) {
-    static const dnnl_format_tag_t row_major[] = {dnnl_abc, dnnl_abcd, dnnl_abcde, dnnl_abcdef};
     int grouped = array == CONV_WEIGHT && convolution->groups > 1;
     int rank = grouped + 2 + (int)convolution->rank;
     dnnl_dims_t dims = {convolution->groups};
@@ -78,8 +81,8 @@ static dnnl_status_t make_layouts(Descriptors *d, const Convolution *convolution
         dims[i] = convolution->dims[array][i - grouped];
     if (grouped)
         dims[1] /= convolution->groups;
-    DNNL_TRY(make_layout(&d->owned[d->owned_count++], rank, dims, row_major[rank - 3],
-                         &d->dense[array]));
+    DNNL_TRY(
+        make_layout(&d->owned[d->owned_count++], rank, dims, row_major(rank), &d->dense[array]));
     return make_layout(&d->owned[d->owned_count++], rank, dims, dnnl_format_tag_any,
                        &d->open[array]);
 }

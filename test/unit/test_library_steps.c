@@ -104,7 +104,8 @@ static void runs_in_a_forked_child(void **state) {
 
 static void takes_a_bound_weight(void **state) {
     Fixture *fixture = fixture_of(state);
-    DLTensor w = F32(fixture->w, CHANNELS, CHANNELS, TAPS), x = F32(fixture->x, 1, CHANNELS, LENGTH);
+    DLTensor w = F32(fixture->w, CHANNELS, CHANNELS, TAPS),
+             x = F32(fixture->x, 1, CHANNELS, LENGTH);
     fusec_function *bound = NULL;
     assert_ok(fusec_function_bind(fixture->function, ARGS(NAMED("w", w)), &bound));
     float y[ROW];

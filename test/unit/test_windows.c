@@ -8,12 +8,14 @@ static void check(const char *source, List arguments, int order) {
     check_derivatives(function_on(FUSEC_DEVICE_CPU, source), arguments, 1);
 }
 
-static void differentiates_a_convolution_twice(void **state) {
+static void differentiates_a_convolution_again_and_again(void **state) {
     (void)state;
     check("fn f(x, w, b) { return sin(conv1d(x, w, b, padding='same', dilation=3)) }",
           LIST(FLOATS(2, 2, 5), FLOATS(3, 2, 2), FLOATS(3)), 2);
     check("fn f(x, w) { return sin(conv2d(x, w, none, (2, 1), (1, 0), groups=2)) }",
           LIST(FLOATS(2, 4, 3), FLOATS(4, 1, 3, 2)), 2);
+    check("fn f(x, w) { return sin(conv1d(x, w, stride=2)) }", LIST(FLOATS(1, 4), FLOATS(1, 1, 2)),
+          3);
 }
 
 static void differentiates_pooling_twice(void **state) {
@@ -66,7 +68,7 @@ static void keeps_a_scans_padding_out_of_the_gradients(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        DERIVATIVES_TEST(differentiates_a_convolution_twice),
+        DERIVATIVES_TEST(differentiates_a_convolution_again_and_again),
         DERIVATIVES_TEST(differentiates_pooling_twice),
         DERIVATIVES_TEST(differentiates_a_response_norm_in_its_constants_too),
         DERIVATIVES_TEST(differentiates_windows_in_a_scan_with_lengths),

@@ -33,6 +33,11 @@ def normal(shape):
     return RANDOM.standard_normal(shape).astype(np.float32)
 
 
+def plane(array, index):
+    """A view of the first two dimensions, at this index in the rest."""
+    return array[(..., *index)]
+
+
 def taps_of(place, sizes, window):
     """Each tap of the window at `place` that lies in x, and the index that it has there."""
     for tap in np.ndindex(*(kernel for kernel, *_ in window)):
@@ -74,10 +79,10 @@ def convolution(x_shape, weight_shape, groups, steps):
     for place in np.ndindex(*dy.shape[2:]):
         for tap, index in taps_of(place, x.shape[2:], window):
             for c, o in zip(channels, outputs, strict=True):
-                w, x_here, dy_here = weight[o, :, *tap], x[..., *index], dy[..., *place]
-                y[..., *place][:, o] += x_here[:, c] @ w.T
-                dx[..., *index][:, c] += dy_here[:, o] @ w
-                dw[o, :, *tap] += dy_here[:, o].T @ x_here[:, c]
+                w, x_here, dy_here = plane(weight, tap)[o], plane(x, index), plane(dy, place)
+                plane(y, place)[:, o] += x_here[:, c] @ w.T
+                plane(dx, index)[:, c] += dy_here[:, o] @ w
+                plane(dw, tap)[o] += dy_here[:, o].T @ x_here[:, c]
     settings = dict(zip(("stride", "padding", "dilation"), zip(*steps, strict=True), strict=True))
     compare(
         f"conv{len(steps)}d",
@@ -119,8 +124,8 @@ def average_pooling(shape, ceil_mode, window, counts_padding):
         taps = list(taps_of(place, shape[2:], window))
         count = len(list(taps_of(place, padded, unpadded)) if counts_padding else taps)
         for _, index in taps:
-            y[..., *place] += x[..., *index] / count
-            dx[..., *index] += dy[..., *place] / count
+            plane(y, place)[:] += plane(x, index) / count
+            plane(dx, index)[:] += plane(dy, place) / count
     settings = pool_settings(window, ceil_mode) | {"count_include_pad": counts_padding}
     del settings["dilation"]
     compare(f"avg_pool{len(window)}d", {"x": x}, dy, settings, {"out": y, "grad_x": dx})
