@@ -14,7 +14,7 @@
 static struct {
     pthread_once_t once;
     const char *problem;
-    char version[40];
+    char version[40], loader_message[256];
     Dnnl dnnl;
 
     // Of the OpenMP that it runs on. NULL if it was built for one thread.
@@ -58,8 +58,10 @@ static dnnl_status_t start(Dnnl *api) {
 
 static const char *try_loading(void) {
     void *library = dlopen(SONAME(DNNL_VERSION_MAJOR), RTLD_NOW);
-    if (!library)
-        return SONAME(DNNL_VERSION_MAJOR) " cannot be loaded";
+    if (!library) {
+        snprintf(loaded.loader_message, sizeof loaded.loader_message, "%s", dlerror());
+        return loaded.loader_message;
+    }
     if (!bind_functions(library))
         return SONAME(DNNL_VERSION_MAJOR) " lacks a function that is needed";
     const dnnl_version_t *version = dnnl->version();

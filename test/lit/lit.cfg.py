@@ -28,3 +28,4 @@ config.environment["PATH"] = os.pathsep.join(
 # A sanitizer's report must not pass for the status 1 that a test of an error expects.
 for sanitizer in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
     config.environment[sanitizer] = "abort_on_error=1:" + os.environ.get(sanitizer, "")
+config.environment["ASAN_OPTIONS"] += ":intercept_tls_get_addr=0"  # see test/isolated
