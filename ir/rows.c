@@ -53,6 +53,11 @@ static RowAxis to_result(const Rows *rows, const Node *node, int operand) {
     return worked_dims(node, operand) >> axis.dim & 1 ? mixed : axis;
 }
 
+static bool is_weights(const Rows *rows, const Node *node, int operand) {
+    return node->op == OP_DOT && rows->axes[node->in[operand]->id].dim == SHARED &&
+           rows->axes[node->in[!operand]->id].dim != SHARED;
+}
+
 RowAxis rows_in_operand(const Rows *rows, const Node *node, int operand) {
     RowAxis axis = rows->axes[node->id];
     const Shape *shape = &node->in[operand]->shape;
@@ -62,8 +67,7 @@ RowAxis rows_in_operand(const Rows *rows, const Node *node, int operand) {
         return shared;
     // With one row, only a product's weights are worth telling from it.
     if (size_is(rows->count, 1))
-        return node->op == OP_DOT && rows->axes[node->in[operand]->id].dim == SHARED ? shared
-                                                                                     : axis;
+        return is_weights(rows, node, operand) ? shared : axis;
     if (node->op == OP_RESHAPE)
         axis = through_reshape(rows, axis, &node->shape, shape);
     else if (node->op == OP_PERMUTE)
