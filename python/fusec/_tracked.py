@@ -18,13 +18,19 @@ FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
 class Tracked:
     __slots__ = ("__dict__", "__weakref__", "_handle")
     _handle: Handle
+    _has_more_slots = False  # they are slow to find, so only then are they looked for
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        others = [kind for kind in cls.__mro__ if kind is not Tracked]
+        cls._has_more_slots = any(vars(kind).get("__slots__") for kind in others)
 
     @classmethod
     def _holding(cls, handle: Handle, sources: Sequence["Tracked"] = ()) -> Self:
         """A subclass's `__init__` is not run: its attributes come from the sources."""
         made = object.__new__(cls)
         for source in reversed(sources):
-            if isinstance(made, type(source)):
+            if source._has_more_slots and isinstance(made, type(source)):
                 copy_attributes(source, made)
             else:
                 vars(made).update(vars(source))
