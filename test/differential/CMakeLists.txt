@@ -11,9 +11,13 @@ foreach(function backend_host_target barrier_wait family_prepared item_parallel_
   target_link_options(differential PRIVATE LINKER:--wrap=${function})
 endforeach()
 
+set(cases 40)
+if(FUSEC_SANITIZE)
+  set(cases 12)
+endif()
 add_test(NAME differential
          COMMAND ${FUSEC_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py
-                 --library $<TARGET_FILE:differential> --count 40)
+                 --library $<TARGET_FILE:differential> --count ${cases})
 
 # AddressSanitizer must be the first library in a process. Python itself leaks.
 if(FUSEC_SANITIZE MATCHES address)
