@@ -237,6 +237,11 @@ static Inst *compute_address(Lowering *lowering, const Array *array) {
         model.index = array->id;
         return loop_append(builder, &model);
     }
+    if (array->kind == ARRAY_STACK) {
+        model.kind = INST_STACK;
+        model.index = array->stack_elements;
+        return loop_append(builder, &model);
+    }
     model.kind = array->kind == ARRAY_PREPARED ? INST_PREPARED : INST_SCRATCH;
     model.in[model.in_count++] = lower_size(lowering, array->byte_offset);
     if (array->kind == ARRAY_LOCAL) {

@@ -1,9 +1,9 @@
 // Products as loop IR.
 //
 // A register tile sums some rows by some vectors of the panel, over the whole depth and in order.
-// Each element's bits so depend on no tile's shape. The sums go to a small array on the stack,
-// [row][column][lane], from which the epilogue reads a row at a time; it is then compiled once,
-// whatever heights the tiles have.
+// Each element's bits so do not depend on how many rows there are. The sums go to a small array on
+// the stack, [row][column][lane], from which the epilogue reads a row at a time; it is then
+// compiled once, whatever heights the tiles have.
 #include "passes/lowering.h"
 #include "passes/register_tile.h"
 
@@ -12,9 +12,10 @@ typedef struct {
     const Product *product;
     Inst *sums_in_memory;
     int rows, width, lanes;
+    int chains;                         // step k of the depth adds to chain k % chains
     Inst *row_positions[MAX_TILE_ROWS]; // NULL for a stage without rows
     Inst *first;                        // of its registers, counted across vectors and columns
-    Inst **sums;                        // variables, [row][register]
+    Inst **sums;                        // variables, [chain][row][register]
 } Tile;
 
 static int register_lanes(const Lowering *lowering) {
@@ -82,10 +83,25 @@ static void sum_over_depth(Lowering *lowering, const Tile *tile, int k) {
         return;
     }
     const Axis *axis = &tile->product->depth[k];
-    Outside outside = enter_loop(lowering, axis->position, loop_index(&lowering->builder, 0),
-                                 lower_size(lowering, axis->extent), 1);
-    sum_over_depth(lowering, tile, k + 1);
+    Inst *loop = loop_for(&lowering->builder, loop_index(&lowering->builder, 0),
+                          lower_size(lowering, axis->extent), tile->chains);
+    Outside outside = enter(lowering, &loop->body);
+    Tile link = *tile;
+    for (int chain = 0; chain < tile->chains;
+         chain++, link.sums += (ptrdiff_t)tile->rows * tile->width) {
+        bind_variable(lowering, axis->position, index_op(lowering, OP_ADD, loop, chain));
+        sum_over_depth(lowering, &link, k + 1);
+    }
     leave(lowering, outside);
+}
+
+// Of these chains of one sum, added pairwise.
+static Inst *total_of(LoopBuilder *builder, const Tile *tile, int sum, int first, int count) {
+    if (count == 1)
+        return loop_get(builder, tile->sums[first * tile->rows * tile->width + sum]);
+    Inst *low = total_of(builder, tile, sum, first, count / 2);
+    return loop_binary(builder, OP_ADD, low,
+                       total_of(builder, tile, sum, first + count / 2, count / 2));
 }
 
 static void store_sums(Lowering *lowering, const Tile *tile) {
@@ -101,7 +117,7 @@ static void store_sums(Lowering *lowering, const Tile *tile) {
         for (int row = 0; row < tile->rows; row++)
             loop_store(builder, tile->sums_in_memory,
                        index_op(lowering, OP_ADD, offset, row * columns * lowering->lanes),
-                       loop_get(builder, tile->sums[row * tile->width + r]), NULL);
+                       total_of(builder, tile, row * tile->width + r, 0, tile->chains), NULL);
     }
 }
 
@@ -123,8 +139,9 @@ static void lower_tiles(Lowering *lowering, Tile tile) {
         tile.first = panel_position(lowering, tile.first);
     }
     bind_variable(lowering, product->column, tile.first);
-    tile.sums = NEW_ARRAY(lowering->job, Inst *, tile.rows * tile.width);
-    for (int i = 0; i < tile.rows * tile.width; i++)
+    tile.chains = tile_chains(lowering->schedule->target, lowering->stage, product, tile.width);
+    tile.sums = NEW_ARRAY(lowering->job, Inst *, tile.chains * tile.rows * tile.width);
+    for (int i = 0; i < tile.chains * tile.rows * tile.width; i++)
         tile.sums[i] =
             loop_variable(builder, loop_const(builder, (ValueType){product->dot->dtype, tile.lanes},
                                               (Scalar){.real = 0}));

@@ -4,7 +4,7 @@
 // lives do not overlap.
 #include "passes/schedule.h"
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, STACK_ARRAY_BYTES = 64, STACK_ARRAYS = 32 };
 
 // Streams this far apart, or a multiple of it, crowd into a few sets of a cache.
 enum { CROWDING_STRIDE = 1024 };
@@ -190,15 +190,28 @@ static void append_to(const Size **total, Array *array, const Size *bytes) {
     *total = size_add(*total, bytes);
 }
 
+// A recurrence on a state of one register then never waits for memory.
+static bool suits_stack(const Array *array, const Life *life, const Size *bytes) {
+    bool is_private =
+        array->kind == ARRAY_LOCAL || (life->kernels == 1 && !life->kernel->splits.count);
+    return array->in_place && is_private && size_is(bytes, STACK_ARRAY_BYTES);
+}
+
 // A kernel's local arrays are born one after another, and die with it.
 static void place_scratch(Planner *planner) {
     Schedule *schedule = planner->schedule;
     const Item *kernel = NULL;
     const Size *zero = size_constant(schedule->sizes, 0), *local_bytes = zero;
     Slots slots = {0};
+    int on_stack = 0;
     FOR_EACH (array, planner->by_birth) {
         const Size *bytes = lay_out(planner, array);
         const Life *life = &planner->lives[array->id];
+        if (suits_stack(array, life, bytes) && on_stack++ < STACK_ARRAYS) {
+            array->kind = ARRAY_STACK;
+            array->stack_elements = bytes->constant / dtype_bytes(array->dtype);
+            continue;
+        }
         if (array->kind == ARRAY_SHARED) {
             assign_slot(schedule->job, &slots, array, bytes, life);
             continue;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+enum { IN_FLIGHT = 8, MOST_CHAINS = 4 };
+
 // A core that starts two multiply-adds and two loads a cycle, each result taking four, and that
 // streams a panel from its second cache at somewhat under a vector a cycle.
 static double cycles_a_step(int rows, int width) {
@@ -22,6 +24,17 @@ int tile_width(const Target *target, int rows, int columns) {
             cycles_a_step(rows, width) / width < cycles_a_step(rows, best) / best)
             best = width;
     return best;
+}
+
+int tile_chains(const Target *target, const Stage *stage, const Product *product, int width) {
+    const Size *depth = product->depth_count == 1 ? product->depth[0].extent : NULL;
+    if (stage->nest.has_rows || !depth || !size_is_constant(depth))
+        return 1;
+    int chains = 1;
+    while (chains * width < IN_FLIGHT && chains < MOST_CHAINS &&
+           fits(target, 1, 2 * chains * width) && depth->constant % (2 * chains) == 0)
+        chains *= 2;
+    return chains;
 }
 
 static double cycles_a_tile(const Target *target, const Stage *stage, int vectors, int rows) {

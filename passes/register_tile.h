@@ -18,6 +18,10 @@ typedef struct {
 // For a stage whose every term is `vectors` registers wide.
 Heights tile_heights(const Target *target, const Stage *stage, int vectors);
 
+// How many chains each sum of such a tile is taken in. A lone row with few registers would
+// otherwise wait for each multiply-add in turn.
+int tile_chains(const Target *target, const Stage *stage, const Product *product, int width);
+
 // How many of `columns` registers a tile of this height sums at once. It divides them.
 int tile_width(const Target *target, int rows, int columns);
 

@@ -25,6 +25,7 @@ typedef enum {
     ARRAY_RESULT,
     ARRAY_SHARED,   // in scratch
     ARRAY_LOCAL,    // one tile, in a thread's own scratch
+    ARRAY_STACK,    // a few elements within a kernel, which the back end may keep in registers
     ARRAY_PREPARED, // computed once, from bound parameters
 } ArrayKind;
 
@@ -41,6 +42,7 @@ typedef struct {
     // Memory planning: element i is at the sum of (i[d] - origin[d]) * strides[d].
     const Size *strides[MAX_RANK], *origin[MAX_RANK];
     const Size *byte_offset;
+    int64_t stack_elements;
 } Array;
 
 typedef struct {

@@ -2,7 +2,8 @@
 #include "ir/graph_text.h"
 #include "passes/schedule.h"
 
-static const char *const array_kinds[] = {"parameter", "result", "shared", "local", "prepared"};
+static const char *const array_kinds[] = {"parameter", "result", "shared",
+                                          "local",     "stack",  "prepared"};
 
 static void print_array(Text *text, const Array *array) {
     bool is_named = array->kind == ARRAY_PARAMETER || array->kind == ARRAY_RESULT;
@@ -209,9 +210,9 @@ void schedule_print_dot(Text *text, const Schedule *schedule) {
         Text label = {.job = text->job};
         describe_array(&label, array);
         text_print(text, "array%d [style=%s, ", array->id,
-                   array->kind == ARRAY_LOCAL    ? "dashed"
-                   : array->kind <= ARRAY_RESULT ? "bold"
-                                                 : "solid");
+                   array->kind == ARRAY_LOCAL || array->kind == ARRAY_STACK ? "dashed"
+                   : array->kind <= ARRAY_RESULT                            ? "bold"
+                                                                            : "solid");
         draw_label(text, &label);
         text_print(text, "];\n");
     }
