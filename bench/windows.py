@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import re
 import statistics
 import sys
@@ -104,11 +105,13 @@ def difference(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> float:
 
 
 def median_seconds(run: Callable[[], object], calls: int) -> float:
+    """One thread is timed by its own clock, which stands still while other programs run."""
+    clock = time.thread_time if torch.get_num_threads() == 1 else time.perf_counter
     times = []
     for _ in range(calls):
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 
@@ -138,15 +141,18 @@ def main() -> int:
         "--speech", type=Path, help="a folder with vad.fuse, weights.safetensors and audio.npy"
     )
     parser.add_argument("--only", default="", help="a pattern for the names of rows")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes")
     parser.add_argument("--calls", type=int, default=5, help="calls in a turn")
     options = parser.parse_args()
-    if min(options.rounds, options.calls) < 1:
-        parser.error("--rounds and --calls must be at least 1")
+    if min(options.threads, options.rounds, options.calls) < 1:
+        parser.error("--threads, --rounds and --calls must be at least 1")
 
+    os.environ["FUSEC_NUM_THREADS"] = str(options.threads)
+    torch.set_num_threads(options.threads)
     torch.manual_seed(0)
     rows = [*image_rows(), *([speech_row(options.speech)] if options.speech else [])]
-    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
+    print(f"PyTorch {torch.__version__}, threads: {options.threads}")
     print(f"{'':36} {'fusec, ms':>9} PyTorch, ms  ratio  target  difference")
     agreements = [
         race(row, train, options.rounds, options.calls)
