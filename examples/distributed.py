@@ -5,6 +5,7 @@ rank with torchrun, and call init_process_group("gloo") with no more arguments.
 """
 
 import os
+import sys
 import tempfile
 
 import torch
@@ -45,8 +46,9 @@ def work(rank: int, meeting: str) -> None:
     share = x.chunk(PROCESSES)[rank], labels.chunk(PROCESSES)[rank]
     together = gradients(DistributedDataParallel(model), *share)
     difference = (together - alone).abs().max()
-    print(
-        f"rank {rank}: {len(alone)} gradients differ from one process's by at most {difference:.1e}"
+    # In one write, so that the two processes' lines do not mix.
+    sys.stdout.write(
+        f"rank {rank}: gradients differ from one process's by at most {difference:.1e}\n"
     )
     distributed.destroy_process_group()
 
