@@ -127,7 +127,8 @@ def compiled(row: Row, function: Any) -> Any:
         raise RuntimeError("Inductor would emit scalar code: CXX must be this environment's g++")
     torch.compiler.reset()
     # With a batch of one, updating buffers in place gives a scan wrong gradients (PyTorch 2.13).
-    options = {"inplace_buffers": False} if row.train and row.sizes.get("B") == 1 else None
+    is_affected = row.train and row.sizes.get("B") == 1
+    options: dict[str, Any] | None = {"inplace_buffers": False} if is_affected else None
     return torch.compile(function, fullgraph=True, dynamic=False, options=options)
 
 
