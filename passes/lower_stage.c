@@ -133,7 +133,8 @@ static void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
     FOR_EACH (term, stage->terms) {
         if (loops_needed(&stage->nest, term->axes) != depth || (wanted && !wanted[term->id]))
             continue;
-        bool is_decided = lowering->branch && term_selects_on(term, stage->skip->condition);
+        bool is_decided =
+            stage->skip && lowering->branch && term_selects_on(term, stage->skip->condition);
         lowering->values[term->id] = is_decided ? lowering->values[term->in[lowering->branch]->id]
                                                 : lower_term(lowering, term);
     }

@@ -72,6 +72,8 @@ static void connect(Network *network, const Node *node) {
 static bool find_paths(Network *network) {
     for (int v = 0; v < network->vertex_count; v++)
         network->toward_sink[v] = NO_EDGE;
+    if (!network->edges.items)
+        return false;
     int count = 0;
     network->queue[count++] = SINK;
     for (int at = 0; at < count; at++) {
@@ -93,9 +95,8 @@ static bool find_paths(Network *network) {
 static void augment(Network *network, int first) {
     Edge *edges = network->edges.items;
     int64_t flow = edges[first].room;
-    for (int v = edges[first].to; v != SINK; v = edges[network->toward_sink[v]].to)
-        flow =
-            flow < edges[network->toward_sink[v]].room ? flow : edges[network->toward_sink[v]].room;
+    for (int e = first; e != NO_EDGE; e = network->toward_sink[edges[e].to])
+        flow = flow < edges[e].room ? flow : edges[e].room;
     JOB_ASSERT(network->job, flow <= MOST_BYTES);
     for (int e = first; e != NO_EDGE; e = network->toward_sink[edges[e].to]) {
         edges[e].room -= flow;

@@ -31,6 +31,7 @@ static void collect_sizes(Nesting *nesting) {
 }
 
 static Level level_of(SizePool *pool, const Stage *stage, int a) {
+    JOB_ASSERT(size_pool_job(pool), a >= 0 && a < MAX_AXES);
     const Axis *axis = &stage->axes[a];
     return (Level){axis, 1U << a, axis->split ? axis->split->start : size_constant(pool, 0),
                    axis->split ? axis->split->length : axis->extent};
@@ -63,7 +64,7 @@ static bool can_merge(const Nesting *nesting, const Axis *outer, const Level *in
 // A merged level runs its inner axis past its extent, and holds the outer ones at 0.
 static int merged_levels(const Nesting *nesting, Level *levels) {
     int count = 0;
-    JOB_ASSERT(nesting->schedule->job, nesting->stage->axis_count <= MAX_AXES);
+
     for (int a = nesting->stage->axis_count - 1; a >= 0; a--) {
         Level level = level_of(nesting->schedule->sizes, nesting->stage, a);
         Level *inner = count ? &levels[count - 1] : NULL;

@@ -3,8 +3,8 @@
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SKIPPED_KEYS_SHOWN = 8 };
