@@ -5,6 +5,9 @@
 // A thread is worth waking for this much work.
 enum { WORK_A_THREAD = 300000 };
 
+// Where as much work is left to one thread, its data has to cross between cores as well.
+enum { WORK_A_THREAD_BESIDE_SERIAL = 4000000 };
+
 static void lower_items(Lowering *lowering, Items items);
 
 static Inst *plain(Lowering *lowering, InstKind kind) {
@@ -147,7 +150,10 @@ static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items ite
 static const Size *useful_threads(const Schedule *schedule) {
     SizePool *pool = schedule->sizes;
     const Size *work = item_parallel_work(pool, &(Item){.body = schedule->run});
-    const Size *worth = size_div(work, size_constant(pool, WORK_A_THREAD));
+    const Size *serial = size_sub(item_work(pool, &(Item){.body = schedule->run}), work);
+    const Size *worth =
+        size_max(size_div(size_sub(work, serial), size_constant(pool, WORK_A_THREAD)),
+                 size_div(work, size_constant(pool, WORK_A_THREAD_BESIDE_SERIAL)));
     return size_max(size_constant(pool, 1),
                     size_min(size_constant(pool, schedule->target->threads), worth));
 }

@@ -1,5 +1,6 @@
 // A stage as loop IR: its nest, with each term in the outermost loop that it can be in.
 #include "passes/lowering.h"
+#include "support/memory.h"
 
 static void lower_inside(Lowering *lowering, int depth);
 
@@ -20,6 +21,20 @@ static Inst *lower_map(Lowering *lowering, const Term *term) {
     return loop_map(&lowering->builder, term->node->op, in);
 }
 
+static Inst *lower_load(Lowering *lowering, const Term *term) {
+    Inst *load = load_place(lowering, term->place);
+    if (!term->ahead || load->type.lanes == 1 || load->in[1]->type.lanes > 1)
+        return load;
+    Inst *offset =
+        loop_binary(&lowering->builder, OP_ADD, load->in[1], lower_size(lowering, term->ahead));
+    for (int lane = 0; lane < load->type.lanes; lane += CACHE_LINE / dtype_bytes(load->type.dtype))
+        loop_append(&lowering->builder,
+                    &(Inst){.kind = INST_PREFETCH,
+                            .in_count = 2,
+                            .in = {load->in[0], index_op(lowering, OP_ADD, offset, lane)}});
+    return load;
+}
+
 static Inst *lower_term(Lowering *lowering, const Term *term) {
     switch (term->kind) {
     case TERM_CONST:
@@ -27,7 +42,7 @@ static Inst *lower_term(Lowering *lowering, const Term *term) {
                           term->node->attr.value);
     case TERM_INDEX: return lower_lanes(lowering, term->size);
     case TERM_MAP: return lower_map(lowering, term);
-    case TERM_LOAD: return load_place(lowering, term->place);
+    case TERM_LOAD: return lower_load(lowering, term);
     case TERM_LOOKUP: return lower_lookup(lowering, term);
     case TERM_PRODUCT: return load_column(lowering, term);
     case TERM_SAME: break;

@@ -77,6 +77,7 @@ static Schedule *make_schedule(Graph *graph, const Target *target) {
     schedule_memory(schedule);
     schedule_vectorize(schedule);
     schedule_skip(schedule);
+    schedule_prefetch(schedule);
     return schedule;
 }
 

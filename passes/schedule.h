@@ -77,6 +77,7 @@ struct Term {
     Term *in[3];
     Place place;
     const Size *size;
+    const Size *ahead; // of a load: it also prefetches this many elements further on; or NULL
     const Atom *variable;
     Product *product;
     int column;
@@ -206,6 +207,7 @@ void schedule_tile(Schedule *schedule);
 void schedule_memory(Schedule *schedule);
 void schedule_vectorize(Schedule *schedule);
 void schedule_skip(Schedule *schedule);
+void schedule_prefetch(Schedule *schedule);
 LoopProgram *schedule_lower(const Schedule *schedule);
 
 // Queries, in passes/schedule.c.

@@ -78,5 +78,6 @@ def use_torch(
     repair: Callable[[Any, str], Any],
     export: Callable[[Any], Any],
     exchange: object,
+    empty_together: Callable[[list[Any]], list[Any]],
     /,
 ) -> None: ...

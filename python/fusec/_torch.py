@@ -33,6 +33,7 @@ DTYPES: dict[str, torch.dtype] = {
     ours: getattr(torch, name) for name, ours in ELEMENT_TYPES.items()
 }
 
+_ALIGNMENT = 64
 _PLAIN = _numpy.PLAIN | {Tensor, torch.nn.Parameter}
 
 
@@ -157,6 +158,15 @@ def _repair(tensor: Tensor, name: str) -> Tensor:
     return tensor.detach().clone()
 
 
+def _empty_together(wanted: list[tuple[tuple[int, ...], torch.dtype, int]]) -> list[Tensor]:
+    rooms = [-(-size // _ALIGNMENT) * _ALIGNMENT for _, _, size in wanted]
+    parts = _empty_strided_cpu((sum(rooms),), (1,), torch.uint8).split(rooms)
+    return [
+        part[:size].view(dtype).view(shape)
+        for part, (shape, dtype, size) in zip(parts, wanted, strict=True)
+    ]
+
+
 _core.use_torch(
     Tensor,
     DTYPES,
@@ -164,4 +174,5 @@ _core.use_torch(
     _repair,
     torch._C._to_dlpack,
     getattr(Tensor, "__dlpack_c_exchange_api__", None),
+    _empty_together,
 )

@@ -105,11 +105,13 @@ static const Exchange *find_exchange(PyObject *capsule) {
 static PyObject *use_torch(PyObject *module, PyObject *args) {
     State *state = PyModule_GetState(module);
     Library given;
-    PyObject *capsule = NULL;
-    if (!PyArg_ParseTuple(args, "O!OOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
-                          &given.repair, &given.export, &capsule))
+    PyObject *capsule = NULL, *together = NULL;
+    if (!PyArg_ParseTuple(args, "O!OOOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.repair, &given.export, &capsule, &together))
         return NULL;
     set_library(&state->torch, given);
+    Py_CLEAR(state->empty_together);
+    state->empty_together = Py_NewRef(together);
     state->exchange = find_exchange(capsule);
     Py_RETURN_NONE;
 }
@@ -163,6 +165,7 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->error);
     Py_VISIT(state->kernel_type);
     Py_VISIT(state->handle_type);
+    Py_VISIT(state->empty_together);
     int status = visit_library(&state->numpy, visit, arg);
     return status ? status : visit_library(&state->torch, visit, arg);
 }
@@ -173,6 +176,7 @@ static int clear(PyObject *module) {
     Py_CLEAR(state->kernel_type);
     Py_CLEAR(state->handle_type);
     Py_CLEAR(state->is_neg);
+    Py_CLEAR(state->empty_together);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         Py_CLEAR(state->dtype_names[dtype]);
     clear_library(&state->numpy);

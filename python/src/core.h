@@ -26,6 +26,7 @@ typedef struct {
     PyObject *dtype_names[DTYPE_COUNT];
     PyObject *is_neg; // the name of that method
     Library numpy, torch;
+    PyObject *empty_together; // PyTorch tensors in one block, for a list of (shape, dtype, bytes)
     const struct Exchange *exchange; // NULL if PyTorch has none that we know
 } State;
 

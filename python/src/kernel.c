@@ -36,15 +36,49 @@ static PyObject *call_empty(const State *state, const Library *library, const DL
     return tensor;
 }
 
-static PyObject *empty_like(const State *state, const Library *library, const DLTensor *like) {
+static PyObject *dtype_of(const State *state, const Library *library, const DLTensor *like) {
     DType kind = DTYPE_F32;
     dtype_from_dlpack(like->dtype, &kind);
-    PyObject *dtype = PyObject_GetItem(library->dtypes, state->dtype_names[kind]);
+    return PyObject_GetItem(library->dtypes, state->dtype_names[kind]);
+}
+
+static PyObject *empty_like(const State *state, const Library *library, const DLTensor *like) {
+    PyObject *dtype = dtype_of(state, library, like);
     PyObject *shape = dtype ? tuple_of(like->shape, like->ndim) : NULL;
     PyObject *tensor = shape ? call_empty(state, library, like, shape, dtype) : NULL;
     Py_XDECREF(shape);
     Py_XDECREF(dtype);
     return tensor;
+}
+
+// The C library returns many large blocks to the system as they are freed, and the next call then
+// faults them in again; one block it keeps. Saved values die together, so they can share one.
+enum { SHARED_BLOCK_BYTES = 2 << 20 };
+
+// The first of the results that go into one block; their count if none do.
+static int first_in_block(const State *state, const Library *library, const fusec_plan *plan) {
+    int count = fusec_plan_result_count(plan), first = count - fusec_plan_saved_count(plan);
+    size_t bytes = 0;
+    for (int i = first; i < count; i++)
+        bytes += fusec_plan_result_bytes(plan, i);
+    return library == &state->torch && count - first > 1 && bytes >= SHARED_BLOCK_BYTES ? first
+                                                                                        : count;
+}
+
+static PyObject *empty_together(const State *state, const fusec_plan *plan, int first) {
+    PyObject *wanted = PyList_New(0);
+    for (int i = first; wanted && i < fusec_plan_result_count(plan); i++) {
+        const DLTensor *like = fusec_plan_result(plan, i);
+        PyObject *dtype = dtype_of(state, &state->torch, like);
+        Py_ssize_t bytes = (Py_ssize_t)fusec_plan_result_bytes(plan, i);
+        if (!dtype || !append_new(wanted, Py_BuildValue("NNn", tuple_of(like->shape, like->ndim),
+                                                        dtype, bytes)))
+            Py_CLEAR(wanted);
+    }
+    PyObject *tensors =
+        wanted ? PyObject_CallFunctionObjArgs(state->empty_together, wanted, NULL) : NULL;
+    Py_XDECREF(wanted);
+    return tensors;
 }
 
 // The first use of a large, fresh tensor is otherwise bound by page faults.
@@ -54,17 +88,34 @@ static void advise_huge_pages(char *data, size_t bytes) {
         (void)madvise(data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-static PyObject *allocate_result(const State *state, const Library *library, const fusec_plan *plan,
-                                 int index, void **address) {
-    PyObject *result = empty_like(state, library, fusec_plan_result(plan, index));
+// Takes the result, which may be NULL after an error, and gives it back with its address found.
+static PyObject *locate_result(const State *state, const Library *library, PyObject *result,
+                               size_t bytes, void **address) {
     View view = {0};
     if (result && !view_read(&view, state, library, result))
         Py_CLEAR(result);
     *address = view.tensor.data;
     view_release(&view);
     if (result)
-        advise_huge_pages(*address, fusec_plan_result_bytes(plan, index));
+        advise_huge_pages(*address, bytes);
     return result;
+}
+
+static PyObject *allocate_results(const State *state, const Library *library,
+                                  const fusec_plan *plan, void **addresses) {
+    int count = fusec_plan_result_count(plan), first = first_in_block(state, library, plan);
+    PyObject *block = first < count ? empty_together(state, plan, first) : NULL;
+    PyObject *results = block || first == count ? PyTuple_New(count) : NULL;
+    for (int i = 0; results && i < count; i++) {
+        PyObject *result = i < first ? empty_like(state, library, fusec_plan_result(plan, i))
+                                     : PySequence_GetItem(block, i - first);
+        result =
+            locate_result(state, library, result, fusec_plan_result_bytes(plan, i), &addresses[i]);
+        if (!result || PyTuple_SetItem(results, i, result) < 0)
+            Py_CLEAR(results);
+    }
+    Py_XDECREF(block);
+    return results;
 }
 
 // Calls.
@@ -72,12 +123,7 @@ static PyObject *allocate_result(const State *state, const Library *library, con
 static PyObject *run_plan(const State *state, const Arguments *arguments, const fusec_plan *plan) {
     int count = fusec_plan_result_count(plan);
     void *addresses[count + 1];
-    PyObject *results = PyTuple_New(count);
-    for (int i = 0; results && i < count; i++) {
-        PyObject *result = allocate_result(state, arguments->library, plan, i, &addresses[i]);
-        if (!result || PyTuple_SetItem(results, i, result) < 0)
-            Py_CLEAR(results);
-    }
+    PyObject *results = allocate_results(state, arguments->library, plan, addresses);
     if (!results)
         return NULL;
     PyThreadState *thread = PyEval_SaveThread();

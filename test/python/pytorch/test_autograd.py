@@ -159,3 +159,19 @@ def test_what_is_not_supported_says_so():
         std.exp(forward_ad.make_dual(x.detach(), x.detach()))
     with pytest.raises(fusec.Error, match="batched|memory"):
         torch.autograd.functional.jacobian(std.exp, x, vectorize=True)
+
+
+def test_large_saved_values_share_one_block():
+    torch.manual_seed(0)
+    layer = torch.nn.GRU(8, 65)
+    x, h = torch.randn(301, 9, 8), torch.randn(9, 65)
+    weights = list(layer.parameters())
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        y, _ = std.gru(x, h, *weights)
+    blocks = [t.untyped_storage().data_ptr() for t in saved]
+    assert max(map(blocks.count, blocks)) == 4
+
+    ours = grad(y.square().mean(), weights)
+    theirs = grad(layer(x, h[None])[0].square().mean(), weights)
+    assert_close(ours, theirs)
