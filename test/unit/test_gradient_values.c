@@ -124,6 +124,10 @@ static const char *const uses[] = {
     "rnn_cell(a, b, w[:4], w[4:8], v), gru_cell(a, b, w[:12], w[4:]), lstm_cell(a, b, a, w, w)",
     "rnn(x, a, w[:4], w[4:8], lengths=i), gru(x, a, w[:12], w[4:], reverse=true)",
     "lstm(x, a, b, w, flip(w, 0), w[:, 1], act=selu)",
+    "conv1d(x, x[..., :2], v[:3], padding=1), conv2d(x, x[none, :, :, :3], stride=2, padding=1)",
+    "conv3d(x[none], x[none, none, :2, :, :2], padding='same'), local_response_norm(x, 2, 0.5)",
+    "max_pool1d(x, 2), max_pool2d(x, 2, 1, 1), max_pool3d(x[none], 2, ceil_mode=true)",
+    "avg_pool1d(x, 3, 2, 1), avg_pool2d(x, 2, 1), avg_pool3d(x[none], 2, 1, 1, false, false)",
 };
 
 // No float that they give depends on a float that they take. `detach` has its own test.
