@@ -207,11 +207,12 @@ static void bind_value(Binder *binder, int parameter, const char *value) {
 
 Arguments read_arguments(Cli *cli, bool with_data) {
     Job *job = cli->job;
-    int count = fusec_function_parameter_count(cli->function);
+    Words names = parameter_names(cli);
+    int count = names.count;
     Binder binder = {
         .cli = cli,
         .with_data = with_data,
-        .names = parameter_names(cli),
+        .names = names,
         .sources = NEW_ARRAY(job, Source, count),
         .arguments = {.count = count,
                       .items = NEW_ARRAY(job, fusec_argument, count),
