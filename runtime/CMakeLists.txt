@@ -20,7 +20,7 @@ add_subdirectory(onednn)
 # The whole library with nothing hidden, for the command and the unit tests.
 fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
-                        call.c compiler.c cores.c derivation.c differentiate.c direct_call.c
+                        call.c compiler.c cores.c crowding.c derivation.c differentiate.c direct_call.c
                         disk_cache.c
                         dlpack.c error.c family.c function.c inspect.c launch.c
                         libraries.c library_step.c module.c parallel.c

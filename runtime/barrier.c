@@ -3,13 +3,14 @@
 // It never yields: that would hand a whole time slice to any other busy process.
 #include "runtime/barrier.h"
 
+#include "runtime/crowding.h"
+
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { SPINS_AT_A_TIME = 64, PATIENCE_NANOSECONDS = 200 * 1000 };
@@ -20,12 +21,6 @@ static void relax(void) {
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
-}
-
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 // Writes only on a change, so that the line stays shared.

@@ -132,8 +132,9 @@ static fusec_status interpret_on_copies(const Call *call, void *const *buffers) 
 }
 
 static inline fusec_status run_region(const Call *call, Entry *entry, Frame *frame) {
-    const ThreadPool *pool = &call->function->family->compiler.settings.pool;
-    Fault fault = launch(entry, frame, pool, call->needs.threads);
+    Family *family = call->function->family;
+    Fault fault = launch(entry, frame, &family->compiler.settings.pool, &family->crowding,
+                         call->needs.threads);
     if (fault.number == 0)
         return FUSEC_OK;
     const char *text = call->variant->fault_texts.items[fault.number - 1];

@@ -6,6 +6,7 @@
 #define FUSEC_RUNTIME_FAMILY_H
 
 #include "runtime/compiler.h"
+#include "runtime/crowding.h"
 #include "runtime/scratch.h"
 
 #include <pthread.h>
@@ -20,6 +21,7 @@ typedef struct {
     Job *job; // holds the settings' strings
     Compiler compiler;
     ScratchPool scratch, library_workspaces;
+    Crowding crowding;
     atomic_int members;
     _Atomic MemberId next_member;
 

@@ -3,10 +3,11 @@
 #define FUSEC_RUNTIME_LAUNCH_H
 
 #include "ir/frame.h"
+#include "runtime/crowding.h"
 #include "runtime/parallel.h"
 
 // Fills in the frame's faults and barrier, and runs the entry on at most `threads` threads. Returns
 // the fault of the first thread that has one; its number is 0 if none does.
-Fault launch(Entry *entry, Frame *frame, const ThreadPool *pool, int threads);
+Fault launch(Entry *entry, Frame *frame, const ThreadPool *pool, Crowding *crowding, int threads);
 
 #endif

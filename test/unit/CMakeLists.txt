@@ -41,6 +41,7 @@ foreach(topic IN ITEMS calls values)
                   USES fusec_runtime)
 endforeach()
 fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
+fusec_unit_test(crowding SOURCES test_crowding.c USES fusec_runtime)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
 
 foreach(topic IN ITEMS calls model views)

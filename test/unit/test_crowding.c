@@ -1,0 +1,33 @@
+// The rule by which short calls leave busy cores alone, on made-up times.
+#include "runtime/crowding.h"
+#include "test/unit/unit.h"
+
+static const int64_t MICROSECOND = 1000, MILLISECOND = 1000000;
+
+static void late_workers_are_left_out_for_a_while(void **state) {
+    (void)state;
+    Crowding crowding = {0};
+    crowding_note(&crowding, 0, 4 * MILLISECOND, 30 * MICROSECOND);
+    assert_false(crowding_advises_one_thread(&crowding, 1));
+    crowding_note(&crowding, 0, 4 * MILLISECOND, 30 * MICROSECOND);
+    assert_true(crowding_advises_one_thread(&crowding, 50 * MILLISECOND));
+    assert_false(crowding_advises_one_thread(&crowding, 100 * MILLISECOND));
+}
+
+static void prompt_or_useful_workers_are_kept(void **state) {
+    (void)state;
+    Crowding crowding = {0};
+    for (int i = 0; i < 3; i++)
+        crowding_note(&crowding, 0, 100 * MICROSECOND, 30 * MICROSECOND);
+    for (int i = 0; i < 3; i++)
+        crowding_note(&crowding, 0, 4 * MILLISECOND, 40 * MILLISECOND);
+    assert_false(crowding_advises_one_thread(&crowding, 1));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(late_workers_are_left_out_for_a_while),
+        cmocka_unit_test(prompt_or_useful_workers_are_kept),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
