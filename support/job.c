@@ -73,6 +73,11 @@ void job_fail(Job *job, Failure failure, const char *format, ...) {
     unwind(job, failure, message);
 }
 
+void job_pass_on(Job *job, Failure failure) {
+    if (failure != FAILURE_NONE)
+        unwind(job, failure, job->message);
+}
+
 static void *add_chunk(Job *job, size_t bytes) {
     Chunk *chunk = memory_alloc(sizeof(Chunk) + bytes);
     if (!chunk)

@@ -37,6 +37,9 @@ const char *job_message(const Job *job);
 
 _Noreturn void job_fail(Job *job, Failure failure, const char *format, ...) PRINTF_LIKE(3, 4);
 
+// Goes on with the failure that a job_run of this job returned, if it was one.
+void job_pass_on(Job *job, Failure failure);
+
 // For what only a bug of ours can make false.
 #define JOB_ASSERT(job, condition)                                                                \
     ((condition) ? (void)0                                                                        \

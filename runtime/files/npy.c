@@ -7,7 +7,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, HEADER_ALIGNMENT = 64, HEADER_LIMIT = 1 << 20 };
 
@@ -192,51 +191,63 @@ Tensor npy_load(TensorPool *pool, const char *path) {
     Failure failure = job_run(pool->job, open_and_read, &reader);
     if (reader.stream)
         (void)fclose(reader.stream);
-    if (failure)
-        job_fail(pool->job, failure, "%s", job_message(pool->job));
+    job_pass_on(pool->job, failure);
     return reader.tensor;
 }
 
-static bool write_header(FILE *stream, const Tensor *tensor, DType dtype) {
-    char text[128 + 24 * TENSOR_MAX_RANK];
+typedef struct {
+    const Tensor *tensor;
+    Text header;
+} Contents;
+
+static Text make_header(Job *job, const Tensor *tensor, DType dtype) {
+    Text fields = {.job = job};
     const char *order = dtype_bytes(dtype) == 1 ? "|" : HOST_IS_BIG_ENDIAN ? ">" : "<";
-    int length = sprintf(text, "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order,
-                         type_codes[dtype]);
+    text_print(&fields, "{'descr': '%s%s', 'fortran_order': False, 'shape': (", order,
+               type_codes[dtype]);
     for (int d = 0; d < tensor->rank; d++)
-        length += sprintf(text + length, "%s%" PRId64, d ? ", " : "", tensor->dims[d]);
-    length += sprintf(text + length, "%s), }", tensor->rank == 1 ? "," : "");
+        text_print(&fields, "%s%" PRId64, d ? ", " : "", tensor->dims[d]);
+    text_print(&fields, "%s), }", tensor->rank == 1 ? "," : "");
 
     // Spaces and a line end bring the data to its alignment.
     int prefix = MAGIC_BYTES + 4;
-    int padded = ((prefix + length) / HEADER_ALIGNMENT + 1) * HEADER_ALIGNMENT - prefix;
-    return fprintf(stream, NPY_MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 0xFF, padded >> 8, padded - 1,
-                   text) > 0;
+    int padded = ((prefix + (int)fields.length) / HEADER_ALIGNMENT + 1) * HEADER_ALIGNMENT - prefix;
+    Text header = {.job = job};
+    text_print(&header, NPY_MAGIC "%c%c%c%c%-*s\n", 1, 0, padded & 0xFF, padded >> 8, padded - 1,
+               text_string(&fields));
+    return header;
 }
 
-static bool write_npy(FILE *stream, const Tensor *tensor) {
-    bool widens = tensor->dtype == DTYPE_BF16;
-    if (!write_header(stream, tensor, widens ? DTYPE_F32 : tensor->dtype))
-        return false;
-    if (!widens) {
-        size_t bytes = (size_t)tensor_bytes(tensor);
-        return bytes == 0 || fwrite(tensor->data, 1, bytes, stream) == bytes;
+static int write_widened(int file, const Tensor *tensor) {
+    float wide[4096];
+    int error = 0;
+    for (int64_t done = 0, count = tensor_elements(tensor); done < count && !error;) {
+        int filled = 0;
+        while (filled < COUNT_OF(wide) && done < count)
+            wide[filled++] = (float)tensor_get(tensor, done++).real;
+        error = write_all(file, wide, (size_t)filled * sizeof(float));
     }
-    for (int64_t i = 0, count = tensor_elements(tensor); i < count; i++) {
-        float wide = (float)tensor_get(tensor, i).real;
-        if (fwrite(&wide, sizeof wide, 1, stream) != 1)
-            return false;
-    }
-    return true;
+    return error;
 }
 
-// A full disk may only show on syncing or closing.
-int npy_write_draft(const char *draft, const Tensor *tensor) {
-    (void)unlink(draft); // left by a process that had our number, and was killed
-    FILE *stream = fopen(draft, "wbxe");
-    if (!stream)
-        return errno;
-    bool written = write_npy(stream, tensor) && fflush(stream) == 0 &&
-                   (fsync(fileno(stream)) == 0 || errno == EINVAL);
-    int error = written ? 0 : errno;
-    return fclose(stream) != 0 && written ? errno : error;
+static int write_contents(int file, const void *data) {
+    const Contents *contents = data;
+    const Tensor *tensor = contents->tensor;
+    int error = write_all(file, contents->header.chars, contents->header.length);
+    if (error)
+        return error;
+    return tensor->dtype == DTYPE_BF16
+               ? write_widened(file, tensor)
+               : write_all(file, tensor->data, (size_t)tensor_bytes(tensor));
+}
+
+OutputFile npy_output(Job *job, const char *path, const Tensor *tensor) {
+    DType stored = tensor->dtype == DTYPE_BF16 ? DTYPE_F32 : tensor->dtype;
+    Contents *contents = NEW(job, Contents);
+    *contents = (Contents){tensor, make_header(job, tensor, stored)};
+    size_t elements = (size_t)tensor_elements(tensor) * (size_t)dtype_bytes(stored);
+    return (OutputFile){.path = path,
+                        .data = contents,
+                        .size = contents->header.length + elements,
+                        .write = write_contents};
 }

@@ -3,12 +3,12 @@
 #define FUSEC_RUNTIME_FILES_NPY_H
 
 #include "runtime/files/tensor.h"
+#include "support/output.h"
 
 // The elements are the pool's last block. It fails the job as tensor_file_read does.
 Tensor npy_load(TensorPool *pool, const char *path);
 
-// Writes a file that is to be renamed once it is whole, with bf16 widened to f32. Returns 0, or the
-// errno of what went wrong.
-int npy_write_draft(const char *draft, const Tensor *tensor);
+// For output_write, with bf16 widened to f32. The tensor must last until then.
+OutputFile npy_output(Job *job, const char *path, const Tensor *tensor);
 
 #endif

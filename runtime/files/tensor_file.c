@@ -56,11 +56,6 @@ static void open_and_read(Job *job, void *data) {
     read_any_format(reader);
 }
 
-static void pass_on(Job *job, Failure failure) {
-    if (failure)
-        job_fail(job, failure, "%s", job_message(job));
-}
-
 static void read_file(Reader *reader) {
     Failure failure = job_run(reader->job, open_and_read, reader);
     json_decref(reader->header);
@@ -70,7 +65,7 @@ static void read_file(Reader *reader) {
         zip_discard(reader->archive);
     if (reader->stream)
         (void)fclose(reader->stream);
-    pass_on(reader->job, failure);
+    job_pass_on(reader->job, failure);
 }
 
 typedef struct {
@@ -98,7 +93,7 @@ static TensorKeys list_folder(Reader *reader) {
         reader_fail(reader, "%s", strerror(errno));
     Failure failure = job_run(reader->job, list_npy_files, &listing);
     closedir(listing.folder);
-    pass_on(reader->job, failure);
+    job_pass_on(reader->job, failure);
     if (listing.keys.count > 1)
         qsort(listing.keys.items, (size_t)listing.keys.count, sizeof(char *), compare_keys);
     return listing.keys;

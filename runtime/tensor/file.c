@@ -4,13 +4,7 @@
 #include "runtime/tensor/handle.h"
 #include "support/memory.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 _Static_assert((int)TENSOR_MAX_RANK == (int)LANGUAGE_MAX_RANK, "files and handles agree on rank");
 
@@ -54,36 +48,10 @@ typedef struct {
     Tensor contents;
 } Saving;
 
-static _Noreturn void fail_to_write(Job *job, const char *path, const char *cause) {
-    job_fail(job, FAILURE_FILE, "cannot write '%s': %s", path, cause);
-}
-
-// The file that a link leads to is replaced, and not the link.
-static const char *find_target(Job *job, const char *path, struct stat *old) {
-    char *target = NEW_ARRAY(job, char, PATH_MAX);
-    if (stat(path, old) != 0)
-        return path;
-    if (!S_ISREG(old->st_mode))
-        fail_to_write(job, path, "this is not a regular file");
-    if (access(path, W_OK) != 0 || !realpath(path, target))
-        fail_to_write(job, path, strerror(errno));
-    return target;
-}
-
 static void save(Job *job, void *data) {
     const Saving *saving = data;
-    struct stat old = {0};
-    const char *target = find_target(job, saving->path, &old);
-    const char *draft = job_format(job, "%s.%ld.part", target, (long)gettid());
-    int error = npy_write_draft(draft, &saving->contents);
-    if (!error && old.st_mode)
-        (void)chmod(draft, old.st_mode & ACCESSPERMS);
-    if (!error && rename(draft, target) != 0)
-        error = errno;
-    if (error) {
-        (void)unlink(draft);
-        fail_to_write(job, saving->path, strerror(error));
-    }
+    OutputFile file = npy_output(job, saving->path, &saving->contents);
+    output_write(job, &file, 1);
 }
 
 typedef struct {

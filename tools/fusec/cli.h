@@ -4,6 +4,7 @@
 
 #include "runtime/files/tensor.h"
 #include "runtime/inspect.h"
+#include "support/output.h"
 #include "tools/fusec/command_line.h"
 
 // Any failure unwinds the job to main, which releases all that is here.
@@ -112,6 +113,9 @@ Results allocate_results(Cli *cli);
 Results call_function(Cli *cli, fusec_function *function, const Arguments *arguments);
 
 // save.c, print.c and random_data.c
+
+// As output_write, and Ctrl-C waits until it is done.
+void save_files(Job *job, const OutputFile *files, int count);
 
 // Writes FOLDER/NAME.npy for every result, or else leaves all as it was.
 void save_results(Job *job, const char *folder, const Results *results);

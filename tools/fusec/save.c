@@ -1,18 +1,22 @@
-// Saving results, all or none: each goes to a draft, and only whole drafts get their real names.
+// Saving the command's files, all or none.
 #include "runtime/files/npy.h"
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
-    const char *folder;
-    const Results *results;
-    Words made; // the folders and drafts that a failure must remove, last first
+    const char *folder; // to be made first, or NULL
+    const OutputFile *files;
+    int count;
+    Words made; // the folders that a failure must remove, last first
 } Saving;
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t held_signal;
 
 static _Noreturn void fail_to_write(Job *job, const char *path, int error) {
     job_fail(job, FAILURE_FILE, "cannot write '%s': %s", path, strerror(error));
@@ -40,37 +44,46 @@ static void make_folders(Job *job, Saving *saving) {
     make_folder(job, saving, path);
 }
 
-static void save(Job *job, void *data) {
+static void make_and_write(Job *job, void *data) {
     Saving *saving = data;
-    const Results *results = saving->results;
-    make_folders(job, saving);
+    if (saving->folder)
+        make_folders(job, saving);
+    output_write(job, saving->files, saving->count);
+}
 
-    Words paths = {0};
-    int first_draft = saving->made.count;
-    for (int i = 0; i < results->count; i++) {
-        const char *name = results->names[i];
-        const char *path = job_format(job, "%s/%s.npy", saving->folder, name);
-        struct stat status;
-        if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-            fail_to_write(job, path, EISDIR);
-        VEC_PUSH(job, paths, path);
-        VEC_PUSH(job, saving->made,
-                 job_format(job, "%s/.%s.%ld.part", saving->folder, name, (long)getpid()));
-        int error = npy_write_draft(VEC_LAST(saving->made), &results->tensors[i]);
-        if (error)
-            fail_to_write(job, path, error);
-    }
-    FOR_EACH (path, paths)
-        if (rename(saving->made.items[first_draft + path_index], path) != 0)
-            fail_to_write(job, path, errno);
+static void hold_signal(int number) {
+    held_signal = number;
+}
+
+// A signal to stop waits for the end, since it would leave drafts, or old files among new ones.
+// Blocking it would not do: a worker thread would take it.
+static void save(Job *job, Saving *saving) {
+    struct sigaction hold = {.sa_handler = hold_signal, .sa_flags = SA_RESTART};
+    struct sigaction before[COUNT_OF(stop_signals)];
+    for (int i = 0; i < COUNT_OF(stop_signals); i++)
+        (void)sigaction(stop_signals[i], &hold, &before[i]);
+
+    Failure failure = job_run(job, make_and_write, saving);
+    if (failure)
+        FOR_EACH_REVERSED (path, saving->made)
+            (void)rmdir(path);
+
+    for (int i = 0; i < COUNT_OF(stop_signals); i++)
+        (void)sigaction(stop_signals[i], &before[i], NULL);
+    if (held_signal)
+        (void)raise(held_signal);
+    job_pass_on(job, failure);
+}
+
+void save_files(Job *job, const OutputFile *files, int count) {
+    save(job, &(Saving){.files = files, .count = count});
 }
 
 void save_results(Job *job, const char *folder, const Results *results) {
-    Saving saving = {.folder = folder, .results = results};
-    Failure failure = job_run(job, save, &saving);
-    if (failure == FAILURE_NONE)
-        return;
-    FOR_EACH_REVERSED (path, saving.made)
-        (void)remove(path);
-    job_fail(job, failure, "%s", job_message(job));
+    OutputFile *files = NEW_ARRAY(job, OutputFile, results->count);
+    for (int i = 0; i < results->count; i++) {
+        const char *path = job_format(job, "%s/%s.npy", folder, results->names[i]);
+        files[i] = npy_output(job, path, &results->tensors[i]);
+    }
+    save(job, &(Saving){.folder = folder, .files = files, .count = results->count});
 }
