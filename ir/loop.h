@@ -2,6 +2,9 @@
 //
 // An instruction is its own value, and can be used after it in its block and the blocks within.
 // What changes from one iteration to the next lives in a variable or in memory.
+//
+// On a GPU each function is a kernel, which every thread of every block runs, and "the threads" are
+// those of one block. Lanes are then a thread's own. ir/plan.h says how the kernels are launched.
 #ifndef FUSEC_IR_LOOP_H
 #define FUSEC_IR_LOOP_H
 
@@ -52,12 +55,20 @@ typedef enum {
     INST_SET,      // variable, value
 
     // Control.
-    INST_FOR,     // begin, end: runs `body` with its own value going up by `index` while below end
+    INST_FOR,     // begin, end: runs `body` with its own value going up by `index` while below end.
+                  // On a GPU a third operand may give the step instead
     INST_IF,      // a scalar bool: runs `body`, else `otherwise`
     INST_CALL,    // runs `callee` with the same frame and thread
     INST_BARRIER, // waits for all threads
     INST_FAULT,   // failed, detail, detail: if a lane failed, records fault number `index` with
                   // the details of the first such lane
+
+    // Only on a GPU.
+    INST_BLOCK,        // i64: this block's number
+    INST_BLOCKS,       // i64: how many there are
+    INST_ON_CHIP,      // an address: the block's shared memory plus `index` bytes, a multiple of 16
+    INST_SHUFFLE,      // a scalar, as thread `this one ^ index` has it. The whole warp takes part
+    INST_GRID_BARRIER, // waits for all threads of all blocks, and for what they have stored
 } InstKind;
 
 typedef struct Inst Inst;
@@ -73,16 +84,19 @@ struct Inst {
     Op op;
     MachineOp machine_op;
     int64_t index;
+    bool aligned; // of a GPU's vector access: it is known to start at a multiple of its own size
     Scalar value;
     Block body, otherwise;
     const LoopFunction *callee;
     const char *comment; // for readers of the printed form, or NULL
 };
 
-// Every function is an Entry of ir/frame.h.
+// On a CPU every function is an Entry of ir/frame.h.
 struct LoopFunction {
     const char *name;
     Block body;
+    int threads, on_chip_bytes; // of a GPU's kernel: what each block has
+    bool is_cooperative;        // it has grid barriers, so all its blocks must run at once
 };
 
 typedef struct {
@@ -99,6 +113,8 @@ typedef struct {
     const Size *shared_bytes, *thread_bytes, *prepared_bytes;
     const Size *useful_threads;    // at least 1; more than this would only slow a run down
     VEC(const char *) fault_texts; // as the text of a `check`
+    // On a GPU this stands for `run`, `prepare` and `library_calls`. There `thread_bytes` is 0.
+    const struct LaunchPlan *plan;
 } LoopProgram;
 
 // Appends instructions to `block`.

@@ -31,6 +31,11 @@ static const struct {
     [INST_CALL] = {"call", false, false},
     [INST_BARRIER] = {"barrier", false, false},
     [INST_FAULT] = {"fault", false, true},
+    [INST_BLOCK] = {"block", true, false},
+    [INST_BLOCKS] = {"blocks", true, false},
+    [INST_ON_CHIP] = {"on_chip", true, true},
+    [INST_SHUFFLE] = {"shuffle", true, true},
+    [INST_GRID_BARRIER] = {"grid_barrier", false, false},
 };
 
 typedef struct {
@@ -77,7 +82,9 @@ static void print_head(Printer *printer, const Inst *inst) {
         text_print(text, "%s", i ? ", " : " ");
         print_operand(printer, inst->in[i]);
     }
-    if (kinds[inst->kind].has_index)
+    if (inst->aligned)
+        text_print(text, " aligned");
+    if (kinds[inst->kind].has_index && !(inst->kind == INST_FOR && inst->in_count > 2))
         text_print(text, inst->kind == INST_FOR ? " step %" PRId64 : " #%" PRId64, inst->index);
     if (inst->callee)
         text_print(text, " @%s", inst->callee->name);
@@ -109,7 +116,11 @@ void loop_print(Text *text, const LoopProgram *program) {
     Printer printer = {text, NEW_ARRAY(text->job, int, program->inst_count), 0};
     FOR_EACH (function, program->functions) {
         printer.count = 0;
-        text_print(text, "%sfunction @%s {\n", function_index ? "\n" : "", function->name);
+        text_print(text, "%sfunction @%s", function_index ? "\n" : "", function->name);
+        if (function->threads)
+            text_print(text, " on %d threads with %d bytes on chip", function->threads,
+                       function->on_chip_bytes);
+        text_print(text, " {\n");
         print_block(&printer, function->body, 1);
         text_print(text, "}\n");
     }

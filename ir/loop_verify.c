@@ -15,7 +15,7 @@ static bool has_type(const Inst *inst, DType dtype, int lanes) {
 }
 
 static bool is_address(const Inst *inst) {
-    return inst->kind >= INST_BUFFER && inst->kind <= INST_STACK;
+    return (inst->kind >= INST_BUFFER && inst->kind <= INST_STACK) || inst->kind == INST_ON_CHIP;
 }
 
 static bool lanes_agree(const Inst *inst) {
@@ -53,7 +53,11 @@ static bool is_typed(const Inst *inst) {
     case INST_CONST:
     case INST_BUFFER:
     case INST_STACK:
+    case INST_ON_CHIP:
+    case INST_GRID_BARRIER:
     case INST_BARRIER: return count == 0;
+    case INST_BLOCK:
+    case INST_BLOCKS:
     case INST_INPUT:
     case INST_THREAD:
     case INST_THREADS: return count == 0 && has_type(inst, DTYPE_I64, 1);
@@ -75,8 +79,9 @@ static bool is_typed(const Inst *inst) {
     case INST_SET:
         return count == 2 && in[0]->kind == INST_VARIABLE && same_type(in[0]->type, in[1]->type);
     case INST_FOR:
-        return count == 2 && has_type(in[0], DTYPE_I64, 1) && has_type(in[1], DTYPE_I64, 1) &&
-               inst->index > 0;
+        return count >= 2 && has_type(in[0], DTYPE_I64, 1) && has_type(in[1], DTYPE_I64, 1) &&
+               (count == 3 ? has_type(in[2], DTYPE_I64, 1) : inst->index > 0);
+    case INST_SHUFFLE: return count == 1 && has_type(in[0], inst->type.dtype, 1);
     case INST_IF: return count == 1 && has_type(in[0], DTYPE_BOOL, 1);
     case INST_CALL: return count == 0 && inst->callee;
     case INST_FAULT:
@@ -84,6 +89,10 @@ static bool is_typed(const Inst *inst) {
                has_type(in[1], DTYPE_I64, in[0]->type.lanes) && same_type(in[1]->type, in[2]->type);
     }
     return false;
+}
+
+static bool needs_gpu(const Inst *inst) {
+    return inst->kind >= INST_BLOCK || (inst->kind == INST_FOR && inst->in_count > 2);
 }
 
 static void require(const Verifier *verifier, const Inst *inst, bool holds, const char *rule) {
@@ -100,6 +109,7 @@ static void verify_block(const Verifier *verifier, Block block) {
         require(verifier, inst, (inst->type.lanes & (inst->type.lanes - 1)) == 0,
                 "has lanes that are not a power of two");
         require(verifier, inst, is_typed(inst), "has operands of the wrong number or type");
+        require(verifier, inst, verifier->program->plan || !needs_gpu(inst), "is for a GPU");
         verifier->in_scope[inst->id] = true;
         verify_block(verifier, inst->body);
         verify_block(verifier, inst->otherwise);

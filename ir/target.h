@@ -5,6 +5,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// How a GPU runs a scan.
+typedef enum {
+    RECURRENCE_AUTO,
+    RECURRENCE_BLOCK,       // one launch, in which each block takes its own rows through all steps
+    RECURRENCE_COOPERATIVE, // one launch, whose blocks share each step and meet at grid barriers
+    RECURRENCE_STEPWISE,    // launches and library products for each step
+} Recurrence;
+
+typedef struct {
+    int arch; // 90 for sm_90
+    int multiprocessors;
+    int on_chip_bytes;     // the most shared memory that a block can ask for
+    Recurrence recurrence; // what the user asks for
+} Gpu;
+
 typedef struct {
     const char *triple, *cpu, *features; // in LLVM's spelling
     int vector_bytes;                    // 0 when there are no vectors
@@ -13,6 +28,7 @@ typedef struct {
     int64_t l1_bytes, l2_bytes; // of one core
     int threads;                // how many to cut the work for; the code is right with any number
     const struct Libraries *libraries; // see ir/library.h; NULL to generate everything
+    const Gpu *gpu;                    // NULL for a CPU. With it, only `libraries` counts as well
 } Target;
 
 #endif

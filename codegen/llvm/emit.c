@@ -264,6 +264,11 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
     case INST_CALL: emit_call(e, inst->callee); break;
     case INST_BARRIER: emit_barrier(e); break;
     case INST_FAULT: emit_fault(e, inst); break;
+    case INST_BLOCK:
+    case INST_BLOCKS:
+    case INST_ON_CHIP:
+    case INST_SHUFFLE:
+    case INST_GRID_BARRIER: break; // the verifier keeps them from a CPU
     }
     return (Value){0};
 }
