@@ -17,11 +17,14 @@ add_custom_command(OUTPUT ${digest}
 
 add_subdirectory(onednn)
 
+fusec_component(fusec_disk_cache SOURCES disk_cache.c USES fusec_support)
+target_include_directories(fusec_disk_cache PRIVATE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(fusec_disk_cache PRIVATE XXH_INLINE_ALL)
+
 # The whole library with nothing hidden, for the command and the unit tests.
 fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
                         call.c compiler.c cores.c crowding.c derivation.c differentiate.c direct_call.c
-                        disk_cache.c
                         dlpack.c error.c family.c function.c inspect.c launch.c
                         libraries.c library_step.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
@@ -29,10 +32,10 @@ fusec_component(fusec_runtime
                         tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c
                         tensor/storage.c
                 USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_onednn fusec_ir
-                     Threads::Threads ${CMAKE_DL_LIBS})
+                     fusec_disk_cache Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
-                                         PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${XXHASH_INCLUDE_DIR})
-target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}" XXH_INLINE_ALL)
+                                         PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}")
 
 # libfusec. It is never unloaded, since threads and their destructors may outlive its last user.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,5 +1,7 @@
 #include "runtime/disk_cache.h"
 
+#include "support/output.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,14 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 // An entry is named by its key and the suffix, and a draft of one by more after that.
 #define SUFFIX ".fusec"
-enum { KEY_DIGITS = 32, NAME_BYTES = 64 };
+enum { KEY_DIGITS = 32, NAME_BYTES = 64, DISK_BLOCK = 4096 };
 
 // The object follows.
 typedef struct {
@@ -135,6 +137,11 @@ typedef struct {
     int64_t bytes;
 } Listed;
 
+// Most entries are small, so their sizes alone would say little of the room that they take.
+static int64_t room_for(int64_t bytes) {
+    return (bytes / DISK_BLOCK + 1) * DISK_BLOCK;
+}
+
 static int by_use(const void *left, const void *right) {
     const struct timespec *a = &((const Listed *)left)->used, *b = &((const Listed *)right)->used;
     if (a->tv_sec != b->tv_sec)
@@ -158,7 +165,7 @@ static void prune(Job *job, void *data) {
         if (!is_our_name(file->d_name) ||
             fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
-        Listed listed = {.used = status.st_mtim, .bytes = status.st_size};
+        Listed listed = {.used = status.st_mtim, .bytes = room_for(status.st_size)};
         memcpy(listed.name, file->d_name, strlen(file->d_name) + 1);
         VEC_PUSH(job, files, listed);
         total += listed.bytes;
@@ -174,34 +181,33 @@ static void prune(Job *job, void *data) {
 
 // Storing.
 
-// Writing past the process's limit on the size of a file would raise a signal.
-static bool may_write(size_t bytes) {
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
+// Processes in different containers may share the folder and yet have one number, so the time
+// tells their drafts apart. If even that is the same, the later one gives way.
+static int create_draft(int folder, const char *entry, char draft[NAME_BYTES]) {
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    (void)snprintf(draft, NAME_BYTES, "%.*s" SUFFIX ".%x.%x", KEY_DIGITS, entry, (unsigned)gettid(),
+                   (unsigned)now.tv_nsec);
+    return openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 }
 
-static bool write_draft(int folder, const char *name, CacheKey key, Code object) {
-    (void)unlinkat(folder, name, 0);
-    int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (file < 0)
-        return false;
-    Header header = header_of(key, object);
-    bool written = write(file, &header, sizeof header) == (ssize_t)sizeof header &&
-                   write(file, object.bytes, object.size) == (ssize_t)object.size;
-    return close(file) == 0 && written;
-}
-
-// No fsync: the checksum catches what a crash leaves half written.
+// No fsync: the checksum catches what a power cut leaves half written.
 static void write_entry(int folder, CacheKey key, Code object) {
-    char name[NAME_BYTES], draft[NAME_BYTES + 16];
+    char name[NAME_BYTES], draft[NAME_BYTES];
     name_entry(name, key);
-    (void)snprintf(draft, sizeof draft, "%s.%d", name, (int)gettid());
-    if (!write_draft(folder, draft, key, object) || renameat(folder, draft, folder, name) != 0)
+    int file = create_draft(folder, name, draft);
+    if (file < 0)
+        return;
+    Header header = header_of(key, object);
+    bool written = write_all(file, &header, sizeof header) == 0 &&
+                   write_all(file, object.bytes, object.size) == 0;
+    if (close(file) != 0 || !written || renameat(folder, draft, folder, name) != 0)
         (void)unlinkat(folder, draft, 0);
 }
 
 void disk_cache_store(Job *job, const DiskCache *cache, CacheKey key, Code object) {
-    if (!may_write(sizeof(Header) + object.size))
+    size_t bytes = sizeof(Header) + object.size;
+    if (!file_size_allowed(bytes) || room_for((int64_t)bytes) > cache->limit)
         return;
     make_folders(cache->folder);
     int folder = open_folder(cache->folder);

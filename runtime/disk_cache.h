@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *folder;
-    int64_t limit; // in bytes; past it, the entries that were used longest ago go
+    int64_t limit; // in bytes of disk; past it, the entries that were used longest ago go
 } DiskCache;
 
 enum { DISK_CACHE_LIMIT = 128 << 20 };

@@ -12,6 +12,7 @@ add_subdirectory(unit)
 add_subdirectory(lit)
 add_subdirectory(python)
 add_subdirectory(differential)
+add_subdirectory(fuzz)
 
 # The expected values were computed with NumPy, in float64.
 add_test(NAME example_builder

@@ -189,7 +189,7 @@ static void store_old(Job *job, const DiskCache *cache, unsigned n) {
 
 static void overfill(Job *job, void *unused) {
     (void)unused;
-    DiskCache cache = {"bounded", 3500};
+    DiskCache cache = {"bounded", 3 * 4096L};
     for (unsigned n = 1; n <= 3; n++)
         store_old(job, &cache, n);
     close(creat("bounded/notes.txt", 0600));

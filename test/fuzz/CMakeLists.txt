@@ -1,0 +1,16 @@
+# Every build compiles the harnesses, so that they stay true. scripts/fuzz makes one that links them.
+function(fusec_fuzzer name)
+  if(FUSEC_SANITIZE MATCHES fuzzer-no-link)
+    add_executable(fuzz_${name} fuzz_${name}.c fuzz.c)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT fuzz_${name}.c fuzz.c)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${ARGN})
+endfunction()
+
+fusec_fuzzer(source fusec_frontend)
+fusec_fuzzer(ir fusec_ir)
+fusec_fuzzer(npy fusec_files)
+fusec_fuzzer(safetensors fusec_files)
+fusec_fuzzer(cache fusec_disk_cache)
