@@ -68,6 +68,7 @@ static const char *describe_kind(char kind) {
     case 'M':
     case 'm': return "dates or times";
     case 'u': return "unsigned integers of more than 8 bits";
+    case 'V': return "raw bytes, which is how NumPy saves bfloat16 and float8";
     case 'f': return "floats of an unusual width";
     default: return "elements of an unknown kind";
     }

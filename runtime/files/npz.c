@@ -64,11 +64,21 @@ static void read_member(Reader *reader, const char *name) {
         reader_fail(reader, "the archive is damaged: %s", zip_file_strerror(reader->member));
 }
 
+// Appending to an archive can repeat a name. NumPy then reads the last entry, and libzip the first.
+static void require_single_entry(const Reader *reader) {
+    int count = 0;
+    FOR_EACH (key, reader->keys)
+        count += strcmp(key, reader->key) == 0;
+    if (count > 1)
+        reader_fail(reader, "the archive has %d entries of this name; save it anew", count);
+}
+
 void npz_read(Reader *reader) {
     open_archive(reader);
     list_keys(reader);
     if (!reader->pool)
         return;
     reader_require_key(reader);
+    require_single_entry(reader);
     read_member(reader, job_format(reader->job, "%s.npy", reader->key));
 }

@@ -28,6 +28,24 @@ static bool starts_with(const char *start, const char *magic) {
     return memcmp(start, magic, strlen(magic)) == 0;
 }
 
+// For the files that are most often given by mistake.
+static const char *describe_other_format(const char *start) {
+    static const char *const formats[][2] = {
+        {"\x80\2", PYTORCH_ADVICE},
+        {"\x80\3", PYTORCH_ADVICE},
+        {"\x80\4", PYTORCH_ADVICE},
+        {"\x80\5", PYTORCH_ADVICE},
+        {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with `git lfs pull`"},
+        {"\x1F\x8B", "this is compressed with gzip; unpack it first"},
+        {"\x89HDF", "this is an HDF5 file; save its tensors with numpy.savez"},
+        {"<!", "this looks like a web page, which was saved in place of a download"},
+    };
+    for (int i = 0; i < COUNT_OF(formats); i++)
+        if (starts_with(start, formats[i][0]))
+            return formats[i][1];
+    return "this is not an .npy, .npz or .safetensors file";
+}
+
 static void read_any_format(Reader *reader) {
     char start[32] = {0};
     if (fread(start, 1, sizeof start, reader->stream) == 0)
@@ -41,12 +59,8 @@ static void read_any_format(Reader *reader) {
         npz_read(reader);
     else if (start[7] == '\0' && start[8] == '{')
         safetensors_read(reader);
-    else if (start[0] == '\x80' && start[1] >= 2 && start[1] <= 5)
-        reader_fail(reader, PYTORCH_ADVICE);
-    else if (starts_with(start, "version https://git-lfs"))
-        reader_fail(reader, "this is a Git LFS pointer; fetch the file with `git lfs pull`");
     else
-        reader_fail(reader, "this is not an .npy, .npz or .safetensors file");
+        reader_fail(reader, "%s", describe_other_format(start));
 }
 
 static void open_and_read(Job *job, void *data) {
