@@ -5,6 +5,7 @@
 #ifndef FUSEC_CODEGEN_LLVM_BACKEND_H
 #define FUSEC_CODEGEN_LLVM_BACKEND_H
 
+#include "codegen/code.h"
 #include "ir/frame.h"
 #include "ir/loop.h"
 #include "ir/target.h"
@@ -25,12 +26,6 @@ typedef enum {
     CODE_LLVM_IR, // after optimising
     CODE_ASSEMBLY,
 } CodeForm;
-
-// A zero byte follows the last, so the text forms are strings.
-typedef struct {
-    const char *bytes;
-    size_t size;
-} Code;
 
 // Expands the program's math and compiles it. The program's functions stay as they are, but its
 // job, which must be running, is used. `run` and `prepare` are the only symbols exported.
