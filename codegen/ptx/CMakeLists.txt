@@ -1,3 +1,5 @@
+find_package(Threads REQUIRED)
+
 set(compiler nvrtc_absent.c)
 if(FUSEC_HAS_CUDA)
   set(compiler nvrtc.c)
