@@ -11,6 +11,8 @@ from library import Arguments
 from program import Parameter, Program, Sizes, all_parameters, evaluate, source
 
 CPUS = ("haswell", "x86-64", "sandybridge")
+NEED_INVARIANTS = ("block", "hoist", "sink")
+OPTIONAL_PASSES = ("simplify", "cse", "invariants", *NEED_INVARIANTS, "split", "contract")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Setup:
     cache_divisor: int = 1
     slowness: int = 1
     optimized: bool = False  # by LLVM's code generator, which then takes most of the time
+    skipped: tuple[str, ...] = ()  # passes
     threads: int = 1
     race: bool = False  # real threads, which do not take turns
     dynamic: bool = False
@@ -31,6 +34,7 @@ class Setup:
     order: int = 0  # how many times it is differentiated
     split: bool = False  # the last time into a forward and a backward function
     checkpoint: bool = False
+    in_place: bool = False  # results replace arguments, and backward lacks what it does not read
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,13 @@ class Case:
         return f"# {self.setup}\n{calls}{source(self.program)}"
 
 
+def choose_skipped(rng: random.Random) -> tuple[str, ...]:
+    """Mostly none, else some or all."""
+    chance = rng.choice([0] * 7 + [0.3, 0.3, 1])
+    skipped = {name for name in OPTIONAL_PASSES if rng.random() < chance}
+    return tuple(sorted(skipped.union(NEED_INVARIANTS if "invariants" in skipped else ())))
+
+
 def make_case(seed: int) -> Case:
     rng = random.Random(seed)
     order = rng.choice([0] * 5 + [1] * 4 + [2])
@@ -56,6 +67,7 @@ def make_case(seed: int) -> Case:
         cache_divisor=rng.choice([1, 1, 8, 64, 512]),
         slowness=rng.choice([1, 30, 1000, 1000, 200_000, 200_000]),
         optimized=rng.random() < 0.15,
+        skipped=choose_skipped(rng),
         threads=rng.choice([1, 1, 2, 2, 3, 3, 4, 7]),
         race=rng.random() < 0.15,
         dynamic=rng.random() < 0.3,
@@ -66,6 +78,7 @@ def make_case(seed: int) -> Case:
         order=order,
         split=order > 0 and rng.random() < 0.5,
         checkpoint=order > 0 and rng.random() < 0.3,
+        in_place=rng.random() < 0.4,
     )
     return Case(seed, program, tuple(calls[: 3 - order]), setup, smooth)
 

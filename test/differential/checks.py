@@ -1,42 +1,92 @@
 """What it means for a case to pass."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import gradients
 from case import Case, is_bound, make_arguments
 from compare import Expectation, Mismatch, Results
-from library import Arguments, Function, Library, LibraryError
+from library import Arguments, Function, Library, LibraryError, Plan
 from program import source
+from tensors import Tensor
+
+MOST_ALIASES = 6
 
 
 class Refused(Exception):
     """The reference does not accept the call."""
 
 
-def run_reference(reference: Function, arguments: Arguments, noise: int = 0) -> Results:
-    reference.library.api.harness_set_noise(noise)
+@contextmanager
+def refusals() -> Iterator[None]:
     try:
-        return reference(arguments)
+        yield
     except LibraryError as error:
         raise Refused(error) if error.is_refusal else error from None
 
 
-def run_with_teams(case: Case, function: Function, arguments: Arguments) -> Results:
-    """Runs in both orders and with a smaller team than planned. The bits must not change."""
-    team, threads = function.library.team, case.setup.threads
+def run_reference(reference: Function, arguments: Arguments, noise: int = 0) -> Results:
+    reference.library.api.harness_set_noise(noise)
+    with refusals():
+        return reference(arguments)
+
+
+def require_same_bits(results: Results, others: Results, circumstance: str) -> None:
+    for name, tensor in others.items():
+        if not tensor.equals(results[name]):
+            raise Mismatch(f"{name} changes {circumstance}")
+
+
+def check_in_place(plan: Plan, results: Results) -> None:
+    """A result may replace an argument like it, and be the same, or else the call is refused."""
+    aliases = [
+        (result, name)
+        for name, argument in plan.arguments.items()
+        for result, tensor in results.items()
+        if isinstance(argument, Tensor) and argument.memory and argument.is_laid_out_as(tensor)
+    ]
+    for alias in aliases[:MOST_ALIASES]:
+        try:
+            require_same_bits(results, plan.run(alias=alias), f"with {' over '.join(alias)}")
+        except LibraryError as error:
+            if "cannot be computed in its place" not in str(error):
+                raise
+
+
+def run_in_every_way(case: Case, plan: Plan) -> Results:
+    """Runs in both orders, with a smaller team than planned, and perhaps in place."""
+    team, threads = plan.library.team, case.setup.threads
     team.most, team.backwards = threads, False
-    results = function(arguments, at_end=True)
+    results = plan.run(at_end=True)
     for team.most, team.backwards in {(threads, True), (max(1, threads - 1), True)}:
-        for name, tensor in function(arguments, at_end=False).items():
-            if not tensor.equals(results[name]):
-                raise Mismatch(f"{name} changes with {team.most} threads going backwards")
+        circumstance = f"with {team.most} threads going backwards"
+        require_same_bits(results, plan.run(at_end=False), circumstance)
+    if case.setup.in_place:
+        team.most = threads
+        check_in_place(plan, results)
     return results
 
 
-def run_compiled(case: Case, function: Function, arguments: Arguments) -> Results:
+def plan_compiled(case: Case, function: Function, arguments: Arguments) -> Plan:
     bound = {name: value for name, value in arguments.items() if is_bound(case, name)}
     rest = {name: value for name, value in arguments.items() if name not in bound}
-    return run_with_teams(case, function.bind(bound) if bound else function, rest)
+    return (function.bind(bound) if bound else function).plan(rest)
+
+
+def run_compiled(case: Case, function: Function, arguments: Arguments) -> Results:
+    return run_in_every_way(case, plan_compiled(case, function, arguments))
+
+
+def without_unread(forward: Plan, arguments: Arguments) -> Arguments:
+    """Takes the data from those of backward's arguments that it is said not to read."""
+    unbound = [name for name in arguments if name in forward.arguments or name.startswith("#")]
+    unread = [name for at, name in enumerate(unbound) if not forward.backward_reads(at)]
+    first = next(iter(arguments))
+    if first in unbound and first not in unread:
+        raise Mismatch(f"backward reads {first}, which forward may replace")
+    tensors = [name for name in unread if isinstance(arguments[name], Tensor)]
+    return arguments | {name: replace(arguments[name], memory=None) for name in tensors}
 
 
 def check_refusal(run: Callable[[], Results], refusal: Refused) -> None:
@@ -52,7 +102,7 @@ def check_refusal(run: Callable[[], Results], refusal: Refused) -> None:
 class Checker:
     def __init__(self, library: Library, case: Case):
         setup, text = case.setup, source(case.program)
-        library.pretend(setup.cpu, setup.cache_divisor, setup.slowness, setup.optimized)
+        library.pretend(setup)
         self.case = case
         # By order of derivative. They are kept, so that later calls meet their variants.
         self.references = [library.reference(text)]
@@ -60,17 +110,21 @@ class Checker:
         self.halves: tuple[Function, Function] | None = None
 
     def differentiate(self, arguments: Arguments, wanted: list[str]) -> None:
-        plain = gradients.options_for(arguments, wanted, False)
-        options = gradients.options_for(arguments, wanted, self.case.setup.checkpoint)
+        checkpoint, in_place = self.case.setup.checkpoint, self.case.setup.in_place
+        plain = gradients.options_for(arguments, wanted)
+        options = gradients.options_for(arguments, wanted, checkpoint=checkpoint, in_place=in_place)
         self.halves = gradients.split(self.compiled[-1], options)
         self.references.append(gradients.whole(self.references[-1], plain))
         self.compiled.append(gradients.whole(self.compiled[-1], options))
 
     def run_halves(self, arguments: Arguments, incoming: Arguments) -> Results:
         forward, backward = self.halves
-        outputs = run_compiled(self.case, forward, arguments)
-        handed_on = {f"#{name}": tensor for name, tensor in outputs.items()}
-        found = run_compiled(self.case, backward, arguments | handed_on | incoming)
+        plan = plan_compiled(self.case, forward, arguments)
+        outputs = run_in_every_way(self.case, plan)
+        handed_on = arguments | {f"#{name}": tensor for name, tensor in outputs.items()} | incoming
+        if self.case.setup.in_place:
+            handed_on = without_unread(plan, handed_on)
+        found = run_compiled(self.case, backward, handed_on)
         return dict(enumerate([*list(outputs.values())[: len(incoming)], *found.values()]))
 
     def compare(self, order: int, arguments: Arguments, run: Callable[[], Results]) -> Results:
@@ -94,7 +148,8 @@ class Checker:
         """For the results of the function of that order, which this differentiates once more."""
         if order + 1 == len(self.references):
             self.differentiate(arguments, gradients.choose_wanted(self.case, arguments))
-        results = run_reference(self.references[order], arguments)
+        with refusals():
+            results = self.references[order].plan(arguments).blank_results()
         return gradients.incoming_gradients(self.case, results, order)
 
     def check_gradient(self, arguments: Arguments) -> None:

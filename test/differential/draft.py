@@ -12,6 +12,8 @@ from tensors import DTYPES, FLOATS
 # The reference is slow. These bound one op's work, over all steps of the scans around it.
 MOST_ELEMENTS = 300_000
 MOST_TERMS = 3_000_000
+# Most programs get a fraction of that: on a pretended small machine they are tiled all the same.
+THRIFT = (1, 6, 6, 6, 20, 20, 20, 20, 20, 20)
 MOST_RANK = 8
 
 
@@ -42,11 +44,12 @@ class Scope:
 
 
 class Draft:
-    def __init__(self, rng: random.Random, calls: list[Sizes], real: str, smooth: bool):
+    def __init__(self, rng: random.Random, calls: list[Sizes], real: str, smooth: bool, thrift: int):
         self.rng = rng
         self.calls = calls  # the program must be valid for each
         self.real = real  # the type of most values
         self.smooth = smooth  # finite differences must be able to check its gradient
+        self.thrift = thrift  # the bounds on work are this many times lower
         self.parameters: list[Parameter] = []
         self.scope = Scope([])
         self.count = 0
@@ -62,7 +65,7 @@ class Draft:
     def afford(self, shape: Shape, limit: int = MOST_ELEMENTS) -> None:
         dims = shape + self.scope.trips
         for sizes in self.calls:
-            require(math.prod(max(1, evaluate(dim, sizes)) for dim in dims) <= limit)
+            require(math.prod(max(1, evaluate(dim, sizes)) for dim in dims) * self.thrift <= limit)
 
     def any_dim(self) -> str:
         return self.rng.choice("12345" if self.chance(0.15) else list(self.calls[0]))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import operations
-from draft import MOST_RANK, Draft, Scope, Unsuitable, require
+from draft import MOST_RANK, THRIFT, Draft, Scope, Unsuitable, require
 from operations import chunks, one_of
 from program import Assign, Program, Scan, Shape, Sizes, State, Value, pruned, walk
 from tensors import FLOATS
@@ -247,11 +247,11 @@ def choose_results(d: Draft) -> tuple[Value, ...]:
 
 def generate(rng: random.Random, smooth: bool = False) -> tuple[Program, list[Sizes]]:
     """A program, and sizes for which it is valid."""
-    is_network = rng.random() < 0.3
+    is_network, thrift = rng.random() < 0.3, rng.choice(THRIFT)
     while True:
         calls = choose_calls(rng, size_ranges(rng, is_network))
         real = "f64" if smooth else rng.choice(["f32"] * 8 + ["f64"] * 3 + ["f16", "bf16"])
-        d = Draft(rng, calls, real, smooth)
+        d = Draft(rng, calls, real, smooth, thrift)
         try:
             network(d) if is_network else grow(d, rng.choice([3, 6, 10, 10, 16, 24]))
             results = choose_results(d)

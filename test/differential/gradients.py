@@ -21,6 +21,7 @@ class GradientOptions(c.Structure):
         ("wanted", c.POINTER(c.c_int)),
         ("wanted_count", c.c_int),
         ("checkpoint", c.c_int),
+        ("in_place", c.c_int),
         ("later", LATER_FIELDS),
     ]
 
@@ -30,9 +31,9 @@ def choose_wanted(case: Case, arguments: Arguments) -> list[str]:
     return [name for name in floats if seed_of(case, name) % 7 > 1] or floats
 
 
-def options_for(arguments: Arguments, wanted: list[str], checkpoint: bool):
+def options_for(arguments: Arguments, wanted: list[str], **flags: bool):
     positions = (c.c_int * len(wanted))(*map(list(arguments).index, wanted))
-    return c.byref(GradientOptions(c.sizeof(GradientOptions), positions, len(wanted), checkpoint))
+    return c.byref(GradientOptions(c.sizeof(GradientOptions), positions, len(wanted), **flags))
 
 
 def whole(function: Function, options) -> Function:

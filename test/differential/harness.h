@@ -14,6 +14,8 @@ typedef struct {
     int cache_divisor; // its caches are this many times smaller
     int slowness;      // work seems this many times larger, so that less is worth sharing out
     bool optimized;    // without it, LLVM's code generator takes its quick path
+    const char
+        *skipped; // the names of the optional passes that do not run; it must outlive them too
 } Machine;
 
 // Later compilations are for this machine. They use all their threads, however little work there

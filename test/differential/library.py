@@ -66,6 +66,7 @@ class Machine(c.Structure):
         ("cache_divisor", c.c_int),
         ("slowness", c.c_int),
         ("optimized", c.c_bool),
+        ("skipped", c.c_char_p),
     ]
 
 
@@ -88,9 +89,7 @@ def describe(tensor: Tensor) -> DLTensor:
     sizes = c.c_int64 * array.ndim
     strides = sizes(*(stride // array.itemsize for stride in array.strides))
     code, bits = DL_TYPES[tensor.dtype]
-    return DLTensor(
-        array.ctypes.data, 1, 0, array.ndim, code, bits, 1, sizes(*array.shape), strides
-    )
+    return DLTensor(tensor.address, 1, 0, array.ndim, code, bits, 1, sizes(*array.shape), strides)
 
 
 def to_argument(name: str, value: Tensor | int | float | None) -> Argument:
@@ -110,12 +109,12 @@ def to_array(arguments: Arguments) -> c.Array:
 
 def addresses(values: list) -> c.Array:
     return (c.c_void_p * len(values))(
-        *(value.stored.ctypes.data if isinstance(value, Tensor) else None for value in values)
+        *(value.address if isinstance(value, Tensor) else None for value in values)
     )
 
 
 class Library:
-    """Handles are never freed: each trial has a process of its own."""
+    """Handles are never freed: a process lasts for only a few cases."""
 
     def __init__(self, path: str):
         self.api = api = c.CDLL(path)
@@ -126,10 +125,12 @@ class Library:
         api.harness_set_noise.argtypes = [c.c_uint64]
         self.team = TeamOptions(1, False)
 
-    def pretend(self, cpu: str | None, cache_divisor: int, slowness: int, optimized: bool) -> None:
+    def pretend(self, setup) -> None:
         """The host stands in for a processor whose code it cannot run."""
-        name = cpu.encode() if cpu and self.api.harness_can_run(cpu.encode()) else None
-        self.machine = Machine(name, cache_divisor, slowness, optimized)
+        cpu = setup.cpu and setup.cpu.encode()
+        name = cpu if cpu and self.api.harness_can_run(cpu) else None
+        skipped = " ".join(setup.skipped).encode()
+        self.machine = Machine(name, setup.cache_divisor, setup.slowness, setup.optimized, skipped)
         self.api.harness_set_machine(c.byref(self.machine))
 
     def check(self, status: int) -> None:
@@ -166,26 +167,49 @@ class Function:
         handle = self.library.make("fusec_function_bind", self.handle, array, len(array))
         return Function(self.library, handle)
 
-    def blank_results(self, plan: c.c_void_p, at_end: bool) -> dict[str, Tensor]:
+    def plan(self, arguments: Arguments) -> "Plan":
+        array = to_array(arguments)
+        handle = self.library.make("fusec_plan_create", self.handle, array, len(array))
+        return Plan(self.library, handle, arguments)
+
+    def __call__(self, arguments: Arguments) -> dict[str, Tensor]:
+        return self.plan(arguments).run()
+
+
+@dataclass
+class Plan:
+    library: Library
+    handle: c.c_void_p
+    arguments: Arguments
+
+    def blank_results(self, at_end: bool = True) -> dict[str, Tensor]:
         api, results = self.library.api, {}
-        for i in range(api.fusec_plan_result_count(plan)):
-            result = api.fusec_plan_result(plan, i).contents
+        for i in range(api.fusec_plan_result_count(self.handle)):
+            result = api.fusec_plan_result(self.handle, i).contents
             dtype = next(d for d, codes in DL_TYPES.items() if codes == (result.code, result.bits))
             shape = tuple(result.shape[d] for d in range(result.ndim))
-            name = api.fusec_plan_result_name(plan, i).decode()
+            name = api.fusec_plan_result_name(self.handle, i).decode()
             while name in results:
                 name += "'"
             results[name] = tensors.blank(dtype, shape, at_end)
         return results
 
-    def __call__(self, arguments: Arguments, at_end: bool = True) -> dict[str, Tensor]:
-        """Runs with poisoned results and scratch, that end or else start at a guard page."""
-        api, array = self.library.api, to_array(arguments)
-        plan = self.library.make("fusec_plan_create", self.handle, array, len(array))
-        results = self.blank_results(plan, at_end)
-        scratch = tensors.Fenced(api.fusec_plan_scratch_bytes(plan), at_end)
+    def backward_reads(self, position: int) -> bool:
+        return bool(self.library.api.fusec_plan_backward_reads(self.handle, position))
+
+    def run(self, at_end: bool = True, alias: tuple[str, str] | None = None) -> dict[str, Tensor]:
+        """Runs with poisoned results and scratch, that end or else start at a guard page.
+
+        `alias` names a result, and an argument that is first moved into that result's memory.
+        """
+        api, arguments, results = self.library.api, self.arguments, self.blank_results(at_end)
+        if alias:
+            results[alias[0]].stored[...] = arguments[alias[1]].stored
+            arguments = arguments | {alias[1]: results[alias[0]]}
+        scratch = tensors.Fenced(api.fusec_plan_scratch_bytes(self.handle), at_end)
         inputs, outputs = addresses(list(arguments.values())), addresses(list(results.values()))
-        self.library.check(api.fusec_plan_run(plan, inputs, outputs, c.c_void_p(scratch.address)))
+        status = api.fusec_plan_run(self.handle, inputs, outputs, c.c_void_p(scratch.address))
+        self.library.check(status)
         for name, memory in [("scratch", scratch), *((n, t.memory) for n, t in results.items())]:
             if not memory.is_intact():
                 raise Overrun(f"something was written beside {name}")

@@ -2,9 +2,11 @@
 #include "test/differential/harness.h"
 
 #include "codegen/llvm/backend.h"
+#include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/family.h"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/TargetMachine.h>
 #include <string.h>
 
@@ -16,7 +18,13 @@ WRAP(item_parallel_work);
 WRAP(family_prepared);
 WRAP(LLVMCreateTargetMachine);
 
-static Machine machine = {.cache_divisor = 1, .slowness = 1};
+static Machine machine = {.cache_divisor = 1, .slowness = 1, .skipped = ""};
+
+// The quick path's own selector, which the library never uses, folds the load of one float into an
+// instruction that reads four.
+__attribute__((constructor)) static void turn_off_fast_selection(void) {
+    LLVMParseCommandLineOptions(2, (const char *[]){"differential", "-fast-isel=0"}, "");
+}
 
 void harness_set_machine(const Machine *wanted) {
     machine = *wanted;
@@ -58,8 +66,29 @@ const Size *__wrap_item_parallel_work(SizePool *pool, const Item *item) {
     return size_times(__real_item_parallel_work(pool, item), machine.slowness);
 }
 
+// Differentiation runs some of the same passes, and needs them.
+static bool is_compiling;
+
+#define OPTIONAL_PASS(name)                                       \
+    WRAP(pass_##name);                                            \
+    void __wrap_pass_##name(Graph *graph, const Target *target) { \
+        if (!is_compiling || !strstr(machine.skipped, #name))     \
+            __real_pass_##name(graph, target);                    \
+    }
+
+OPTIONAL_PASS(simplify)
+OPTIONAL_PASS(cse)
+OPTIONAL_PASS(invariants)
+OPTIONAL_PASS(block)
+OPTIONAL_PASS(hoist)
+OPTIONAL_PASS(sink)
+OPTIONAL_PASS(split)
+OPTIONAL_PASS(contract)
+
 Compilation __wrap_pipeline_compile(Graph *graph, const Target *target) {
+    is_compiling = true;
     Compilation compilation = __real_pipeline_compile(graph, target);
+    is_compiling = false;
     compilation.program->useful_threads = size_constant(compilation.graph->sizes, target->threads);
     return compilation;
 }

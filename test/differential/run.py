@@ -10,16 +10,17 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each trial forks
 
 import numpy as np
-from case import make_case
+from case import Case, make_case
 from library import Library
 from shrink import shrink
-from trial import Verdict, trial
+from trial import Verdict, trial, trials
 
 ROOT = Path(__file__).resolve().parents[2]
 
 # A few programs are invalid by accident. With more, the run would prove little.
 MOST_REFUSED = 0.1
 MOST_FAILURES = 5  # more are probably of the same kinds
+CASES_IN_A_PROCESS = 20
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,26 +34,27 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def run_case(library: Library, seed: int, options: argparse.Namespace) -> Verdict:
-    case = make_case(seed)
-    verdict = trial(library, case)
+def report(library: Library, case: Case, verdict: Verdict, options: argparse.Namespace) -> None:
     if verdict.failed and options.shrink:
         kind = verdict.kind
         case = shrink(case, lambda simpler: trial(library, simpler).kind == kind, options.shrink)
         again = trial(library, case)
         verdict = again if again.failed else verdict
     if verdict.failed or options.verbose:
-        print(f"# seed {seed}: {verdict.kind}: {verdict.detail}\n{case}", flush=True)
-    return verdict
+        print(f"# seed {case.seed}: {verdict.kind}: {verdict.detail}\n{case}", flush=True)
 
 
 def main() -> int:
     options = parse_arguments()
     np.seterr(all="ignore")
     library, deadline = Library(options.library), time.monotonic() + options.seconds
-    verdicts = []
+    verdicts: list[Verdict] = []
     while len(verdicts) < options.count and time.monotonic() < deadline:
-        verdicts.append(run_case(library, options.seed + len(verdicts), options))
+        seeds = range(options.seed + len(verdicts), options.seed + options.count)
+        cases = [make_case(seed) for seed in seeds[:CASES_IN_A_PROCESS]]
+        for case, verdict in zip(cases, trials(library, cases), strict=False):
+            report(library, case, verdict, options)
+            verdicts.append(verdict)
         if sum(verdict.failed for verdict in verdicts) == MOST_FAILURES:
             break
     kinds = Counter(verdict.kind for verdict in verdicts)

@@ -54,7 +54,17 @@ class Fenced:
 class Tensor:
     dtype: str
     stored: np.ndarray
-    memory: Fenced
+    memory: Fenced | None  # None for a tensor that is passed without its data
+
+    @property
+    def address(self) -> int | None:
+        return self.memory and self.stored.ctypes.data
+
+    def is_laid_out_as(self, other: "Tensor") -> bool:
+        def layout(tensor: Tensor) -> tuple:
+            return tensor.dtype, tensor.stored.shape, tensor.stored.strides
+
+        return layout(self) == layout(other)
 
     def values(self) -> np.ndarray:
         """Floats as f64, and all else as i64."""

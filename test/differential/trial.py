@@ -1,10 +1,12 @@
-"""Runs one case, in a process of its own so that a crash is only a verdict."""
+"""Runs cases in a process of their own, so that a crash is only a verdict."""
 
 import os
 import pickle
 import signal
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from case import Case
 from checks import Refused, check
@@ -40,22 +42,39 @@ def judge(library: Library, case: Case) -> Verdict:
     return Verdict("passed")
 
 
-def trial(library: Library, case: Case) -> Verdict:
+def report_verdicts(library: Library, cases: Sequence[Case], pipe: BinaryIO) -> None:
+    """Stops at a failure, which may have damaged the process."""
+    for case in cases:
+        signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+        signal.alarm(10 * CPU_SECONDS)  # a deadlock uses no processor time
+        verdict = judge(library, case)
+        pickle.dump(verdict, pipe)
+        pipe.flush()
+        if verdict.failed:
+            return
+
+
+def trials(library: Library, cases: Sequence[Case]) -> list[Verdict]:
+    """The verdicts on the cases, up to the first failure. They share one new process."""
     reading, writing = os.pipe()
     child = os.fork()
     if child == 0:
         try:
-            signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-            signal.alarm(10 * CPU_SECONDS)  # a deadlock uses no processor time
-            with os.fdopen(writing, "wb") as pipe:
-                pickle.dump(judge(library, case), pipe)
+            report_verdicts(library, cases, os.fdopen(writing, "wb"))
         finally:
             os._exit(0)
     os.close(writing)
+    verdicts: list[Verdict] = []
     with os.fdopen(reading, "rb") as pipe:
-        answer = pipe.read()
+        while pipe.peek():
+            verdicts.append(pickle.load(pipe))
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if answer:
-        return pickle.loads(answer)
+    if code == 0 and verdicts:
+        return verdicts
     kind = "timeout" if -code in (signal.SIGPROF, signal.SIGALRM) else "crash"
-    return Verdict(kind, signal.Signals(-code).name if code < 0 else f"exit status {code}")
+    cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+    return [*verdicts[: len(cases) - 1], Verdict(kind, cause)]
+
+
+def trial(library: Library, case: Case) -> Verdict:
+    return trials(library, [case])[0]
