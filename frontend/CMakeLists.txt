@@ -25,7 +25,7 @@ add_custom_command(
 fusec_component(fusec_frontend
   SOURCES
     # From text to a module.
-    source.c names.c syntax.c literals.c parser.c program.c entry.c
+    encoding.c source.c names.c syntax.c literals.c parser.c program.c entry.c
     ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS} ${here}/standard_sources.c
     # From a module to a graph.
     lower.c argument.c lowering.c statement.c expression.c call.c signature.c gradient.c scan.c

@@ -49,8 +49,7 @@ Argument argument_from_text(Job *job, const Module *module, const ParameterInfo 
     Failure failure = job_run(job, read_constant, &reading);
     if (failure == FAILURE_PROGRAM && !is_meant_as_code(text))
         return string;
-    if (failure)
-        job_fail(job, failure, "%s", job_message(job));
+    job_pass_on(job, failure);
 
     const Value *value = reading.value;
     if (value->kind == VALUE_NONE)

@@ -98,8 +98,8 @@ static bool would_give_tensor(Lowering *lw, const Syntax *syntax) {
     Region *region = lw->graph->current;
     graph_open_region(lw->graph);
     Failure failure = job_run(lw->job, run_trial, &trial);
-    if (failure != FAILURE_NONE && failure != FAILURE_PROGRAM)
-        job_fail(lw->job, failure, "%s", job_message(lw->job));
+    if (failure != FAILURE_PROGRAM)
+        job_pass_on(lw->job, failure);
     lw->graph->current = region;
     lw->call = before.call;
     lw->walk = before.walk;

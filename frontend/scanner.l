@@ -8,6 +8,8 @@
 %option noyywrap noinput nounput noyyalloc noyyrealloc noyyfree
 
 %{
+#include "frontend/encoding.h"
+
 #include <string.h>
 
 #define YY_DECL static int scan_token(Syntax **value, yyscan_t yyscanner)
@@ -18,6 +20,12 @@
 #define JOB (yyextra->job)
 #define SPAN (yyextra->scanned)
 #define TRUTH(truth) syntax_number(JOB, SPAN, DTYPE_BOOL, (Scalar){.integer = (truth)})
+
+// Only a comment may hold bytes of another encoding, since nothing says which that is.
+static void require_text(Parser *parser, const char *token) {
+    if (strstr(token, NOT_TEXT))
+        fail_at(parser->job, parser->scanned, "this is not UTF-8 text; save the file as UTF-8");
+}
 %}
 
 NAME      [A-Za-z_][A-Za-z0-9_]*
@@ -25,12 +33,14 @@ DIGITS    [0-9]+
 EXPONENT  [eE][-+]?{DIGITS}
 FLOAT     ({DIGITS}"."[0-9]*|"."{DIGITS}){EXPONENT}?|{DIGITS}{EXPONENT}
 STRING    \"([^"\\\n]|\\.)*\"|'([^'\\\n]|\\.)*'
+/* No-break, narrow and wide spaces, and the byte-order mark of a file that was appended. */
+ODD_SPACE \xC2\xA0|\xE2\x80[\x80-\x8A\xAF]|\xE2\x81\x9F|\xE3\x80\x80|\xEF\xBB\xBF
 CHARACTER [\xC0-\xFF][\x80-\xBF]*|.
 
 %%
 
-[ \t\f]+|#.*  ;
-\n            return TOKEN_LINE_END;
+[ \t\f]+|{ODD_SPACE}|#.*  ;
+\n  return TOKEN_LINE_END;
 
 fn      return TOKEN_FN;
 grad    return TOKEN_GRAD;
@@ -52,7 +62,7 @@ not     return TOKEN_NOT;
 [Nn]one   { *value = syntax_new(JOB, SYNTAX_NONE, SPAN, NULL, NULL); return TOKEN_LITERAL; }
 {DIGITS}  { *value = read_integer(yyextra); return TOKEN_LITERAL; }
 {FLOAT}   { *value = read_float(yyextra); return TOKEN_LITERAL; }
-{STRING}  { *value = read_string(yyextra); return TOKEN_STRING; }
+{STRING}  { require_text(yyextra, yytext); *value = read_string(yyextra); return TOKEN_STRING; }
 {NAME}    { *value = syntax_text(JOB, SYNTAX_NAME, SPAN, span_text(JOB, SPAN), NULL);
             return TOKEN_NAME; }
 
@@ -71,7 +81,8 @@ not     return TOKEN_NOT;
 "."{NAME}   fail_at(JOB, SPAN, "values have no methods or attributes; call a function instead");
 ["']        fail_at(JOB, SPAN, "this string does not end on its line");
 [\x00-\x1F\x7F]  fail_at(JOB, SPAN, "unexpected control character 0x%02X", yytext[0]);
-{CHARACTER} fail_at(JOB, SPAN, "unexpected character '%s'", yytext);
+{CHARACTER} { require_text(yyextra, yytext);
+              fail_at(JOB, SPAN, "unexpected character %s", describe_stray_character(JOB, yytext)); }
 
 <<EOF>>     { span_advance(&SPAN, 0); return TOKEN_END; }
 

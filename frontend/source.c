@@ -1,5 +1,7 @@
 #include "frontend/source.h"
 
+#include "frontend/encoding.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,53 +9,32 @@
 // How much of a long line is shown on either side of the caret, in bytes.
 enum { EXCERPT_REACH = 100 };
 
-static bool is_continuation(char byte) {
-    return ((unsigned char)byte & 0xC0) == 0x80;
-}
-
-// The length of the UTF-8 character at `text`, or 0 if there is none there, or only a NUL.
 static int character_length(const char *text) {
-    unsigned char lead = (unsigned char)text[0];
-    if (lead < 0x80)
-        return lead != 0;
-    if (lead < 0xC2 || lead > 0xF4)
-        return 0;
-    int length = 2 + (lead >= 0xE0) + (lead >= 0xF0);
-    for (int i = 1; i < length; i++)
-        if (!is_continuation(text[i]))
-            return 0;
+    int length = 1;
+    while (is_continuation(text[length]))
+        length++;
     return length;
 }
 
-static void check_encoding(Job *job, const Source *source) {
-    for (int at = 0; at < source->length;) {
-        int length = character_length(source->text + at);
-        if (length == 0) {
-            Span span = {source, 0, at, 1, 1};
-            span_advance(&span, 1);
-            job_fail(job, FAILURE_PROGRAM, "%s:%d:%d: error: this is not UTF-8 text (byte 0x%02X)",
-                     source->path, span.line, span.column, (unsigned char)source->text[at]);
-        }
-        at += length;
-    }
+static void refuse_zeros(Job *job, const Source *source) {
+    Span span = {source, 0, (int)strlen(source->text), 1, 1};
+    if (span.end == source->length)
+        return;
+    span_advance(&span, 1);
+    job_fail(job, FAILURE_PROGRAM,
+             "%s:%d:%d: error: this is not UTF-8 or UTF-16 text: it has a zero byte", source->path,
+             span.line, span.column);
 }
 
 Source *source_create(Job *job, const char *path, const char *text, size_t length) {
     if (length > MAX_SOURCE_BYTES)
         job_fail(job, FAILURE_PROGRAM, "%s: error: a source file may have at most %d MiB", path,
                  MAX_SOURCE_BYTES >> 20);
-    char *copy = job_alloc(job, length + 1, 1);
-    int count = 0;
-    bool has_mark = length >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0;
-    for (size_t i = has_mark ? 3 : 0; i < length; i++) {
-        if (text[i] != '\r')
-            copy[count++] = text[i];
-        else if (i + 1 == length || text[i + 1] != '\n')
-            copy[count++] = '\n';
-    }
+    Text decoded = decode_text(job, text, length);
     Source *source = NEW(job, Source);
-    *source = (Source){.path = job_format(job, "%s", path), .text = copy, .length = count};
-    check_encoding(job, source);
+    *source = (Source){
+        .path = job_format(job, "%s", path), .text = decoded.chars, .length = (int)decoded.length};
+    refuse_zeros(job, source);
     return source;
 }
 
@@ -81,8 +62,7 @@ Source *source_read(Job *job, const char *path) {
         return NULL;
     Failure failure = job_run(job, read_all, &reading);
     (void)fclose(reading.file);
-    if (failure)
-        job_fail(job, failure, "%s", job_message(job));
+    job_pass_on(job, failure);
     errno = reading.error;
     if (reading.error)
         return NULL;

@@ -22,7 +22,7 @@ typedef struct {
     int line, column;
 } Span;
 
-// Copies the path and the text.
+// Copies the path, and decodes the text as frontend/encoding.h says.
 Source *source_create(Job *job, const char *path, const char *text, size_t length);
 // Returns NULL, with the reason in errno, if the file cannot be read.
 Source *source_read(Job *job, const char *path);

@@ -1,0 +1,21 @@
+// From text as editors save it to the UTF-8 that the scanner reads.
+#ifndef FUSEC_FRONTEND_ENCODING_H
+#define FUSEC_FRONTEND_ENCODING_H
+
+#include "support/text.h"
+
+// U+FFFD, which stands for whatever was not text.
+#define NOT_TEXT "\xEF\xBF\xBD"
+
+// Takes UTF-8 or UTF-16, with or without a byte-order mark and with any line ends, and gives valid
+// UTF-8 with "\n" for every line end. It may hold zeros.
+Text decode_text(Job *job, const char *bytes, size_t size);
+
+// For a character that the language has no use for: its number, and what was likely meant.
+const char *describe_stray_character(Job *job, const char *character);
+
+static inline bool is_continuation(char byte) {
+    return ((unsigned char)byte & 0xC0) == 0x80;
+}
+
+#endif
