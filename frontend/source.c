@@ -38,35 +38,39 @@ Source *source_create(Job *job, const char *path, const char *text, size_t lengt
     return source;
 }
 
+Source *source_from_stream(Job *job, const char *path, FILE *stream) {
+    Text text = {.job = job};
+    char block[4096];
+    for (size_t count = sizeof block; count == sizeof block && text.length <= MAX_SOURCE_BYTES;) {
+        count = fread(block, 1, sizeof block, stream);
+        if (ferror(stream))
+            return NULL;
+        text_append(&text, block, count);
+    }
+    return source_create(job, path, text_string(&text), text.length);
+}
+
 typedef struct {
-    FILE *file;
-    Text text;
-    int error;
+    const char *path;
+    FILE *stream;
+    Source *source;
 } Reading;
 
-static void read_all(Job *job, void *data) {
-    (void)job;
+static void read_stream(Job *job, void *data) {
     Reading *reading = data;
-    char block[4096];
-    size_t count = sizeof block;
-    while (count == sizeof block && reading->text.length <= MAX_SOURCE_BYTES) {
-        count = fread(block, 1, sizeof block, reading->file);
-        reading->error = ferror(reading->file) ? errno : 0;
-        text_append(&reading->text, block, count);
-    }
+    reading->source = source_from_stream(job, reading->path, reading->stream);
 }
 
 Source *source_read(Job *job, const char *path) {
-    Reading reading = {.file = fopen(path, "rbe"), .text = {.job = job}};
-    if (!reading.file)
+    Reading reading = {.path = path, .stream = fopen(path, "rbe")};
+    if (!reading.stream)
         return NULL;
-    Failure failure = job_run(job, read_all, &reading);
-    (void)fclose(reading.file);
+    Failure failure = job_run(job, read_stream, &reading);
+    int error = errno;
+    (void)fclose(reading.stream);
     job_pass_on(job, failure);
-    errno = reading.error;
-    if (reading.error)
-        return NULL;
-    return source_create(job, path, text_string(&reading.text), reading.text.length);
+    errno = error;
+    return reading.source;
 }
 
 void span_advance(Span *span, int length) {

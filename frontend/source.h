@@ -5,6 +5,8 @@
 #include "support/suggestion.h"
 #include "support/text.h"
 
+#include <stdio.h>
+
 enum { MAX_SOURCE_BYTES = 16 << 20 };
 
 typedef struct {
@@ -24,8 +26,9 @@ typedef struct {
 
 // Copies the path, and decodes the text as frontend/encoding.h says.
 Source *source_create(Job *job, const char *path, const char *text, size_t length);
-// Returns NULL, with the reason in errno, if the file cannot be read.
+// These return NULL, with the reason in errno, if the file cannot be read.
 Source *source_read(Job *job, const char *path);
+Source *source_from_stream(Job *job, const char *path, FILE *stream);
 
 // Moves the span on to the next `length` bytes.
 void span_advance(Span *span, int length);

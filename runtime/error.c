@@ -1,6 +1,7 @@
 #include "runtime/error.h"
 
 #include "support/memory.h"
+#include "support/stack.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -66,7 +67,7 @@ fusec_status error_set(Failure failure, const char *format, ...) {
 fusec_status error_run(Job *job, void (*work)(Job *, void *), void *data) {
     if (!job)
         return error_no_memory();
-    Failure failure = job_run(job, work, data);
+    Failure failure = job_run_deep(job, work, data);
     return failure ? error_set(failure, "%s", job_message(job)) : FUSEC_OK;
 }
 

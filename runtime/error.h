@@ -30,7 +30,7 @@ static inline fusec_status error_null(const char *function) {
             return tried_;                   \
     } while (0)
 
-// As job_run. A NULL job is one for which there was no memory.
+// As job_run_deep, so perhaps on another thread. A NULL job is one for which there was no memory.
 fusec_status error_run(Job *job, void (*work)(Job *, void *), void *data);
 
 // The same in a job that lasts only for this call.

@@ -1,4 +1,5 @@
 // The commands that run nothing: emit, explain, opt, show and info.
+#include "frontend/source.h"
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
@@ -104,19 +105,12 @@ static void require_known_passes(Cli *cli, Words passes) {
             cli_misuse(cli, "unknown pass '%s'%s", pass, words_hint(cli->job, known, pass));
 }
 
-// Reads all of standard input, after putting the file there if one is named.
 static const char *read_input(Job *job, const char *path) {
-    if (strcmp(path, "-") != 0 && !freopen(path, "rb", stdin))
+    const Source *source = strcmp(path, "-") == 0 ? source_from_stream(job, "<stdin>", stdin)
+                                                  : source_read(job, path);
+    if (!source)
         job_fail(job, FAILURE_FILE, "cannot read '%s': %s", path, strerror(errno));
-    Text text = {.job = job};
-    char chunk[4096];
-    for (size_t length; (length = fread(chunk, 1, sizeof chunk, stdin)) > 0;)
-        text_append(&text, chunk, length);
-    if (ferror(stdin))
-        job_fail(job, FAILURE_FILE, "cannot read '%s': %s", path, strerror(errno));
-    if (strlen(text_string(&text)) != text.length)
-        job_fail(job, FAILURE_FILE, "cannot read '%s': this is not text", path);
-    return text_string(&text);
+    return source->text;
 }
 
 void command_opt(Cli *cli) {

@@ -1,5 +1,6 @@
 // The `fusec` command: its table of commands, and its way out.
 #include "support/memory.h"
+#include "support/stack.h"
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
@@ -163,7 +164,7 @@ int main(int argc, char **argv) {
     }
     Invocation invocation = {{.job = job, .out.job = job, .tensors.job = job}, argv + 1, argc - 1};
     int status = STATUS_SUCCESS;
-    if (job_run(job, invoke, &invocation) != FAILURE_NONE) {
+    if (job_run_deep(job, invoke, &invocation) != FAILURE_NONE) {
         report_failure(&invocation.cli);
         status = invocation.cli.misused ? STATUS_MISUSE : STATUS_FAILURE;
     }
