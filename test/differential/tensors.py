@@ -69,7 +69,7 @@ class Tensor:
     def values(self) -> np.ndarray:
         """Floats as f64, and all else as i64."""
         if self.dtype == "bf16":
-            return (self.stored.astype("u4") << 16).view("f4").astype("f8")
+            return (self.stored.astype("u4") << np.uint32(16)).view("f4").astype("f8")
         return self.stored.astype("f8" if self.dtype in FLOATS else "i8")
 
     def equals(self, other: "Tensor") -> bool:
