@@ -26,7 +26,7 @@ fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
                         call.c compiler.c cores.c crowding.c derivation.c differentiate.c direct_call.c
                         dlpack.c error.c family.c function.c inspect.c launch.c
-                        libraries.c library_step.c module.c parallel.c
+                        libraries.c library_step.c lock.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
                         tensor/attributes.c tensor/call.c tensor/copy.c tensor/device.c
                         tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c

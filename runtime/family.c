@@ -39,11 +39,13 @@ static void settle(Job *job, void *data) {
 static void destroy(Family *family) {
     for (int i = 0; i < family->variant_count; i++)
         family_release(family, &family->variants[i]->variant);
+    fork_forbid();
     compiler_release(&family->compiler);
+    fork_allow();
     scratch_drain(&family->scratch);
     scratch_drain(&family->library_workspaces);
     pthread_mutex_destroy(&family->making);
-    pthread_rwlock_destroy(&family->lock);
+    shared_lock_destroy(&family->lock);
     job_destroy(family->job);
     memory_free(family);
 }
@@ -54,8 +56,7 @@ static Family *allocate(void) {
         return NULL;
     made->job = job_create();
     made->making = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    // By default a steady stream of warm calls would keep a new variant out for ever.
-    made->lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    shared_lock_init(&made->lock);
     return made;
 }
 
@@ -115,14 +116,14 @@ static Prepared **link_to_prepared(KeptVariant *kept, MemberId member) {
 }
 
 void family_leave(Family *family, MemberId member) {
-    pthread_rwlock_wrlock(&family->lock);
+    shared_lock_begin_write(&family->lock);
     for (int i = 0; i < family->variant_count; i++) {
         Prepared **link = link_to_prepared(family->variants[i], member), *prepared = *link;
         if (prepared)
             *link = prepared->next;
         memory_free(prepared);
     }
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_write(&family->lock);
     if (--family->members == 0)
         destroy(family);
 }
@@ -131,7 +132,7 @@ void family_leave(Family *family, MemberId member) {
 
 static KeptVariant *find(Family *family, Actuals actuals) {
     KeptVariant *found = NULL;
-    pthread_rwlock_rdlock(&family->lock);
+    shared_lock_begin_read(&family->lock);
     for (int i = 0; i < family->variant_count && !found; i++) {
         if (variant_accepts(&family->variants[i]->variant, actuals))
             found = family->variants[i];
@@ -140,7 +141,7 @@ static KeptVariant *find(Family *family, Actuals actuals) {
         atomic_fetch_add_explicit(&found->references, 1, memory_order_relaxed);
         atomic_store_explicit(&found->used, family->clock, memory_order_relaxed);
     }
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_read(&family->lock);
     return found;
 }
 
@@ -158,11 +159,11 @@ static KeptVariant *remove_stalest(Family *family) {
 }
 
 static void insert(Family *family, KeptVariant *kept) {
-    pthread_rwlock_wrlock(&family->lock);
+    shared_lock_begin_write(&family->lock);
     KeptVariant *removed = family->variant_count == MAX_VARIANTS ? remove_stalest(family) : NULL;
     kept->used = ++family->clock;
     family->variants[family->variant_count++] = kept;
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_write(&family->lock);
     if (removed)
         family_release(family, &removed->variant);
 }
@@ -195,11 +196,11 @@ fusec_status family_acquire(Family *family, Actuals actuals, const Variant **var
     fusec_status status = FUSEC_OK;
     KeptVariant *kept = find(family, actuals);
     if (!kept) {
-        pthread_mutex_lock(&family->making);
+        lock_take(&family->making);
         kept = find(family, actuals); // another thread may just have made it
         if (!kept)
             status = make(family, actuals, &kept);
-        pthread_mutex_unlock(&family->making);
+        lock_give(&family->making);
     }
     *variant = (const Variant *)kept;
     return status;
@@ -214,31 +215,33 @@ void family_release(Family *family, const Variant *variant) {
         kept->prepared = prepared->next;
         memory_free(prepared);
     }
+    fork_forbid();
     compiler_discard_variant(&family->compiler, &kept->variant);
+    fork_allow();
     memory_free(kept);
 }
 
 int family_variant_count(Family *family) {
-    pthread_rwlock_rdlock(&family->lock);
+    shared_lock_begin_read(&family->lock);
     int count = family->variant_count;
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_read(&family->lock);
     return count;
 }
 
 // What is computed once from bound arguments.
 
 static Prepared *find_prepared(Family *family, KeptVariant *kept, MemberId member) {
-    pthread_rwlock_rdlock(&family->lock);
+    shared_lock_begin_read(&family->lock);
     Prepared *prepared = *link_to_prepared(kept, member);
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_read(&family->lock);
     return prepared;
 }
 
 static void insert_prepared(Family *family, KeptVariant *kept, Prepared *prepared) {
-    pthread_rwlock_wrlock(&family->lock);
+    shared_lock_begin_write(&family->lock);
     prepared->next = kept->prepared;
     kept->prepared = prepared;
-    pthread_rwlock_unlock(&family->lock);
+    shared_lock_end_write(&family->lock);
 }
 
 static fusec_status make_prepared(MemberId member, int64_t bytes,
@@ -264,11 +267,11 @@ fusec_status family_prepared(Family *family, const Variant *variant, MemberId me
     fusec_status status = FUSEC_OK;
     Prepared *found = find_prepared(family, kept, member);
     if (!found) {
-        pthread_mutex_lock(&family->making);
+        lock_take(&family->making);
         found = find_prepared(family, kept, member);
         if (!found && (status = make_prepared(member, bytes, fill, data, &found)) == FUSEC_OK)
             insert_prepared(family, kept, found);
-        pthread_mutex_unlock(&family->making);
+        lock_give(&family->making);
     }
     if (!found)
         return status;

@@ -7,9 +7,8 @@
 
 #include "runtime/compiler.h"
 #include "runtime/crowding.h"
+#include "runtime/lock.h"
 #include "runtime/scratch.h"
-
-#include <pthread.h>
 
 // Past this many, the variant that was used longest ago goes.
 enum { MAX_VARIANTS = 64 };
@@ -26,7 +25,7 @@ typedef struct {
     _Atomic MemberId next_member;
 
     pthread_mutex_t making; // held while a variant is made or prepared
-    pthread_rwlock_t lock;  // guards what follows; held for writing only briefly
+    SharedLock lock;        // guards what follows; held for writing only briefly
     struct KeptVariant *variants[MAX_VARIANTS]; // oldest first, so special before general
     int variant_count;
     int64_t clock; // counts the variants ever made

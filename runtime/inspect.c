@@ -31,7 +31,9 @@ static void print_and_keep(Job *job, void *data) {
 // Hands out what print(text, data) writes.
 static fusec_status capture(void (*print)(Text *, const void *), const void *data, char **text) {
     Printing printing = {print, data, NULL};
+    fork_forbid();
     fusec_status status = error_run_once(print_and_keep, &printing);
+    fork_allow();
     *text = printing.text;
     return status;
 }
@@ -134,7 +136,9 @@ fusec_status inspect_explain(fusec_function *function, const fusec_argument *arg
     FirstCall call = {
         &function->family->compiler, {actuals, actual_count}, target, .explanation = explanation};
     Job *job = job_create();
+    fork_forbid();
     fusec_status status = error_run(job, explain, &call);
+    fork_allow();
     if (status != FUSEC_OK)
         job_destroy(job);
     return status;

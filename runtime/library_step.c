@@ -1,6 +1,7 @@
 #include "runtime/library_step.h"
 
 #include "runtime/error.h"
+#include "runtime/lock.h"
 #include "support/memory.h"
 
 #include <string.h>
@@ -66,7 +67,10 @@ static fusec_status status_of(const char *failure) {
 
 static fusec_status make_ready(const Convolution *convolution, Ready **made) {
     OneDnnPlan *plan = NULL;
-    TRY(status_of(onednn_plan(convolution, &plan)));
+    fork_forbid();
+    const char *failure = onednn_plan(convolution, &plan);
+    fork_allow();
+    TRY(status_of(failure));
     *made = memory_alloc(sizeof(Ready));
     if (!*made) {
         onednn_free(plan);

@@ -1,5 +1,6 @@
 #include "runtime/parallel.h"
 
+#include "runtime/lock.h"
 #include "runtime/workers.h"
 
 #include <dlfcn.h>
@@ -18,17 +19,7 @@ static struct {
     OpenMP openmp;
     fusec_parallel *parallel;
     const char *description;
-    bool forked;
 } process = {.once = PTHREAD_ONCE_INIT};
-
-static void note_fork(void) {
-    process.forked = true;
-}
-
-// Not left to the first call: another user of OpenMP may have started its team before a fork.
-__attribute__((constructor)) static void watch_for_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
-}
 
 typedef struct {
     const OpenMP *openmp;
@@ -79,7 +70,7 @@ static void choose_default(void) {
 void parallel_run(const ThreadPool *pool, fusec_task *task, void *task_data, int threads) {
     if (pool->parallel) {
         pool->parallel(pool->data, task, task_data, threads);
-    } else if (process.forked) {
+    } else if (is_forked_child()) {
         task(task_data, 0, 1);
     } else {
         pthread_once(&process.once, choose_default);
@@ -88,7 +79,7 @@ void parallel_run(const ThreadPool *pool, fusec_task *task, void *task_data, int
 }
 
 int parallel_openmp_threads(int threads) {
-    if (threads == 1 || process.forked)
+    if (threads == 1 || is_forked_child())
         return 1;
     pthread_once(&process.once, choose_default);
     return process.parallel == openmp_parallel ? threads : 1;

@@ -2,6 +2,7 @@
 #include "runtime/tensor/handle.h"
 
 #include "runtime/error.h"
+#include "runtime/lock.h"
 #include "support/memory.h"
 
 // Without storage, as yet.
@@ -150,17 +151,17 @@ fusec_status fusec_tensor_move(fusec_tensor *tensor, DLDevice id, fusec_tensor *
 
 AttributeSet *handle_attributes(const fusec_tensor *tensor) {
     pthread_mutex_t *lock = (pthread_mutex_t *)&tensor->lock;
-    pthread_mutex_lock(lock);
+    lock_take(lock);
     AttributeSet *attributes = attributes_retain(tensor->attributes);
-    pthread_mutex_unlock(lock);
+    lock_give(lock);
     return attributes;
 }
 
 void handle_replace_attributes(fusec_tensor *tensor, AttributeSet *attributes) {
-    pthread_mutex_lock(&tensor->lock);
+    lock_take(&tensor->lock);
     AttributeSet *old = tensor->attributes;
     tensor->attributes = attributes;
-    pthread_mutex_unlock(&tensor->lock);
+    lock_give(&tensor->lock);
     attributes_release(old);
 }
 
@@ -168,10 +169,10 @@ fusec_status fusec_tensor_set_attribute(fusec_tensor *tensor, const char *key, v
                                         fusec_destructor *destroy) {
     if (!tensor || !key)
         return error_null(__func__);
-    pthread_mutex_lock(&tensor->lock);
+    lock_take(&tensor->lock);
     AttributeSet *old = tensor->attributes;
     fusec_status status = attributes_with(old, key, value, destroy, &tensor->attributes);
-    pthread_mutex_unlock(&tensor->lock);
+    lock_give(&tensor->lock);
     if (status == FUSEC_OK)
         attributes_release(old);
     return status;

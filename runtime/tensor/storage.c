@@ -1,9 +1,9 @@
 #include "runtime/tensor/storage.h"
 
 #include "runtime/error.h"
+#include "runtime/lock.h"
 #include "support/memory.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct Replica {
@@ -141,12 +141,12 @@ fusec_status storage_prepare(Storage *storage, const Layout *view, const Device 
                              fusec_access access, Place *place) {
     if (access != FUSEC_ACCESS_READ && !storage_is_writable(storage))
         return error_argument("the tensor borrows memory that is read-only");
-    pthread_mutex_lock(&storage->lock);
+    lock_take(&storage->lock);
     Replica *replica = NULL;
     fusec_status status = ensure_replica(storage, device, &replica);
     if (status == FUSEC_OK && needs_contents(storage, view, access))
         status = refresh(storage, replica);
-    pthread_mutex_unlock(&storage->lock);
+    lock_give(&storage->lock);
     if (status == FUSEC_OK)
         *place = storage->bytes ? place_at(replica->block, view->offset) : replica->block;
     return status;
@@ -155,26 +155,26 @@ fusec_status storage_prepare(Storage *storage, const Layout *view, const Device 
 void storage_commit(Storage *storage, const Layout *view, const Device *device) {
     if (layout_elements(view) == 0)
         return;
-    pthread_mutex_lock(&storage->lock);
+    lock_take(&storage->lock);
     for (Replica *replica = storage->replicas; replica; replica = replica->next)
         replica->is_current = replica->block.device == device;
-    pthread_mutex_unlock(&storage->lock);
+    lock_give(&storage->lock);
 }
 
 // Current blocks must agree, so this one gives way to any other.
 void storage_abandon(Storage *storage, const Layout *view, const Device *device) {
-    pthread_mutex_lock(&storage->lock);
+    lock_take(&storage->lock);
     Replica *replica = find_replica(storage, device);
     if (layout_elements(view) > 0 && current_elsewhere(storage, replica))
         replica->is_current = false;
-    pthread_mutex_unlock(&storage->lock);
+    lock_give(&storage->lock);
 }
 
 bool storage_is_current(Storage *storage, const Device *device) {
-    pthread_mutex_lock(&storage->lock);
+    lock_take(&storage->lock);
     const Replica *replica = find_replica(storage, device);
     bool is_current = replica && replica->is_current;
-    pthread_mutex_unlock(&storage->lock);
+    lock_give(&storage->lock);
     return is_current;
 }
 

@@ -82,7 +82,8 @@ static double disturbed(const Node *node, double value, double scale) {
     bool single = node->dtype == DTYPE_F32;
     if (!isfinite(value) || !isfinite(scale))
         return value;
-    if (fabs(value) < (single ? FLT_MIN : DBL_MIN) && (noise_seed & 1))
+    // A subnormal is flushed in one place, and lives on inside an fma in another.
+    if (fabs(value) < (single ? FLT_MIN : DBL_MIN) && ((noise_seed & 1) || draw(value) > 0))
         return value * 0;
     if (node->op == OP_SIN || node->op == OP_COS)
         scale = 1;

@@ -31,7 +31,7 @@ foreach(topic emit jit ops ulp)
   fusec_unit_test(codegen_${topic} SOURCES test_codegen_${topic}.c kernel.c USES fusec_codegen)
 endforeach()
 
-foreach(topic IN ITEMS binding cache calls errors in_place memory threads variants)
+foreach(topic IN ITEMS binding cache calls errors forks in_place memory threads variants)
   fusec_unit_test(api_${topic} SOURCES test_api_${topic}.c api.c USES fusec_runtime)
 endforeach()
 target_link_options(test_api_memory PRIVATE
@@ -42,6 +42,8 @@ foreach(topic IN ITEMS calls values)
 endforeach()
 fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
 fusec_unit_test(crowding SOURCES test_crowding.c USES fusec_runtime)
+fusec_unit_test(endurance SOURCES test_endurance.c api.c USES fusec_runtime)
+fusec_unit_test(huge_tensors SOURCES test_huge_tensors.c api.c USES fusec_runtime)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
 
 foreach(topic IN ITEMS calls model views)

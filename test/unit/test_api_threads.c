@@ -4,11 +4,9 @@
 #include "test/unit/api.h"
 
 #include <fenv.h>
-#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <string.h>
 
 // Worth several threads.
 static Gru large_gru(void) {
@@ -155,23 +153,36 @@ static void evicts_while_others_call(void **state) {
     fusec_function_free(function);
 }
 
-static void runs_in_a_forked_child(void **state) {
-    (void)state;
-    fusec_function *function = function_from(gru_source, (fusec_options){.threads = 2});
-    Gru gru = large_gru();
-    assert_ok(gru_call(function, &gru));
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60); // the parent's team would never answer
-        float last = gru.h_n[0];
-        gru.h_n[0] = 9;
-        _exit(gru_call(function, &gru) != FUSEC_OK || !(fabsf(gru.h_n[0] - last) < 1e-4F));
+// Each has a module and a function of its own, so that nothing of ours keeps them apart in LLVM.
+static void *compile_and_release(void *data) {
+    Caller *caller = data;
+    for (int i = 0; i < 6; i++) {
+        float in[] = {-1, (float)caller->first}, out[2] = {9, 9};
+        DLTensor x = F32(in, 2);
+        fusec_function *function = NULL;
+        fusec_options options = {sizeof options, .no_disk_cache = i % 2};
+        fusec_function_create(NULL, i < 3 ? "relu" : "abs", &options, &function);
+        fusec_call(function, ARGS(ARG(x)), &F32(out, 2), 1);
+        caller->failures += out[0] != (i < 3 ? 0.0F : 1.0F) || out[1] != in[1];
+        caller->failures += fusec_call(function, NULL, 0, NULL, 0) == FUSEC_OK ||
+                            !strstr(fusec_error_message(), i < 3 ? "relu" : "abs");
+        fusec_function_free(function);
     }
-    int status = -1;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
-    gru_free(&gru);
-    fusec_function_free(function);
+    return NULL;
+}
+
+static void compiles_on_many_threads_at_once(void **state) {
+    (void)state;
+    Caller callers[8];
+    for (int i = 0; i < COUNT(callers); i++) {
+        callers[i] = (Caller){.first = i};
+        assert_int_equal(pthread_create(&callers[i].thread, NULL, compile_and_release, &callers[i]),
+                         0);
+    }
+    for (int i = 0; i < COUNT(callers); i++)
+        pthread_join(callers[i].thread, NULL);
+    for (int i = 0; i < COUNT(callers); i++)
+        assert_int_equal(callers[i].failures, 0);
 }
 
 static void has_its_own_float_mode_and_restores_the_callers(void **state) {
@@ -200,12 +211,12 @@ static void has_its_own_float_mode_and_restores_the_callers(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(compiles_on_many_threads_at_once), // first, while LLVM has yet to start
         cmocka_unit_test(is_right_with_any_team_granted),
         cmocka_unit_test(asks_for_no_more_threads_than_it_may_or_needs),
         cmocka_unit_test(reports_a_fault_of_any_thread),
         cmocka_unit_test(serves_many_callers_at_once),
         cmocka_unit_test(evicts_while_others_call),
-        cmocka_unit_test(runs_in_a_forked_child),
         cmocka_unit_test(has_its_own_float_mode_and_restores_the_callers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
