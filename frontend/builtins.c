@@ -101,6 +101,15 @@ static const Value *builtin_count(Lowering *lw, const Value *const *arguments) {
     return value_size(lw, count);
 }
 
+static const Value *builtin_likely(Lowering *lw, const Value *const *arguments) {
+    const Size *size = size_resolve(expect_size(lw, arguments[0], "'size'"));
+    int64_t hint = 0;
+    if (size_hint(size, &hint))
+        return arguments[0];
+    double estimate = size_estimate(size);
+    return value_integer(lw, estimate < INT32_MAX ? (int64_t)estimate : INT32_MAX);
+}
+
 static const Value *reduce(Lowering *lw, Op op, const Value *const *arguments) {
     const Value *x = operand(lw, arguments, 0);
     unsigned dims = reduced_dims(lw, x, arguments[1]);
@@ -183,6 +192,7 @@ static const struct {
     {"_iota", .function = builtin_iota},
     {"_is_float", .function = builtin_is_float},
     {"_length", .function = builtin_length},
+    {"_likely", .function = builtin_likely},
     {"_narrow", .function = builtin_narrow},
     {"_scatter_add", .function = builtin_scatter_add},
     {"_setting", .function = builtin_setting},

@@ -49,16 +49,20 @@ static Node *add_parameter(Entry *entry, int index, const Argument *argument, Sh
     return graph_add_parameter(entry->lw->graph, parameter, argument->dtype, shape);
 }
 
+const Value *value_of_parameter(Lowering *lw, Node *parameter) {
+    DType dtype = parameter->dtype;
+    Node *node =
+        dtype_is_half(dtype) ? build_cast(lw->graph, parameter, carrier(dtype)) : parameter;
+    return value_tensor(lw, dtype, node);
+}
+
 static const Value *tensor_argument(Entry *entry, int index, const Argument *tensor) {
     Lowering *lw = entry->lw;
     check_rank(lw, tensor->rank);
     Shape shape = {.rank = tensor->rank};
     for (int d = 0; d < tensor->rank; d++)
         shape.dims[d] = add_dimension(entry, index, tensor, d);
-    Node *node = add_parameter(entry, index, tensor, shape);
-    if (dtype_is_half(tensor->dtype))
-        node = build_cast(lw->graph, node, carrier(tensor->dtype));
-    return value_tensor(lw, tensor->dtype, node);
+    return value_of_parameter(lw, add_parameter(entry, index, tensor, shape));
 }
 
 static const Value *number_argument(Entry *entry, int index, const Argument *number) {
@@ -75,18 +79,26 @@ static const Value *number_argument(Entry *entry, int index, const Argument *num
     return value_new(entry->lw, value);
 }
 
+const Value *constant_of_argument(Lowering *lw, const Module *module, const Formal *formal,
+                                  const Argument *argument) {
+    if (argument->kind == ARGUMENT_STRING)
+        return value_new(lw, (Value){.kind = VALUE_STRING, .text = argument->text});
+    return argument->kind == ARGUMENT_NONE
+               ? &none_value
+               : evaluate_text(lw, module, formal->name, argument->text);
+}
+
 static const Value *argument_value(Entry *entry, int index, const Argument *argument) {
     Lowering *lw = entry->lw;
     const Formal *formal = entry->function->formals.items[index];
     move_to(lw, formal->span);
     switch (argument->kind) {
     case ARGUMENT_OMITTED: break;
-    case ARGUMENT_NONE: return &none_value;
     case ARGUMENT_TENSOR: return tensor_argument(entry, index, argument);
     case ARGUMENT_NUMBER: return number_argument(entry, index, argument);
+    case ARGUMENT_NONE:
     case ARGUMENT_STRING:
-        return value_new(lw, (Value){.kind = VALUE_STRING, .text = argument->text});
-    case ARGUMENT_EXPRESSION: return evaluate_text(lw, entry->module, formal->name, argument->text);
+    case ARGUMENT_EXPRESSION: return constant_of_argument(lw, entry->module, formal, argument);
     }
     return NULL;
 }
@@ -115,6 +127,15 @@ static void add_results(Lowering *lw, const FunctionInfo *function, const Value 
     }
 }
 
+void run_outermost(Lowering *lw, const Module *module) {
+    const Call *call = lw->call;
+    const Value *result = run_function(lw);
+    const Value *callee = value_function(lw, module, call->definition);
+    if (callee->grad)
+        result = attach_grad(lw, callee, call->arguments, result);
+    add_results(lw, &call->definition->info, result);
+}
+
 Graph *frontend_lower(Job *job, const Module *module, const char *function,
                       const Argument *arguments, int count) {
     const Definition *definition = module_entry(job, module, function);
@@ -129,10 +150,6 @@ Graph *frontend_lower(Job *job, const Module *module, const char *function,
     enter_call(lw, definition, values);
     for (int i = 0; i < count; i++)
         values[i] = argument_value(&entry, i, &arguments[i]);
-    const Value *result = run_function(lw);
-    const Value *callee = value_function(lw, module, definition);
-    if (callee->grad)
-        result = attach_grad(lw, callee, values, result);
-    add_results(lw, &definition->info, result);
+    run_outermost(lw, module);
     return lw->graph;
 }

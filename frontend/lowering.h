@@ -70,6 +70,15 @@ _Noreturn void fail_node(Lowering *lw, const Node *node, const char *message);
 void check_at_run_time(Lowering *lw, Node *condition, Node *detail0, Node *detail1,
                        const char *message);
 
+// lower.c: the outermost call.
+
+const Value *value_of_parameter(Lowering *lw, Node *parameter);
+// Of `none`, a string or an expression.
+const Value *constant_of_argument(Lowering *lw, const Module *module, const Formal *formal,
+                                  const Argument *argument);
+// Runs the current call, and makes what it returns the graph's results.
+void run_outermost(Lowering *lw, const Module *module);
+
 // expression.c
 
 const Value *evaluate(Lowering *lw, const Syntax *syntax);
@@ -94,6 +103,10 @@ const Value *run_body(Lowering *lw);
 
 // Checks the current call's arguments against their annotations, and binds parameters and sizes.
 void bind_signature(Lowering *lw);
+// Declares the size names in one dimension of an annotation, as yet without values.
+void declare_sizes(Lowering *lw, const Syntax *syntax);
+bool has_ellipsis(const Syntax *dims);
+DType annotated_dtype(Lowering *lw, const Syntax *element);
 
 // gradient.c
 

@@ -29,7 +29,7 @@ static void declare_size(Lowering *lw, const char *name) {
         declare(lw, name)->is_size = true;
 }
 
-static void declare_sizes(Lowering *lw, const Syntax *syntax) {
+void declare_sizes(Lowering *lw, const Syntax *syntax) {
     move_to(lw, syntax->span);
     bool is_arithmetic = (syntax->kind == SYNTAX_BINARY || syntax->kind == SYNTAX_UNARY) &&
                          (syntax->op == OPERATOR_ADD || syntax->op == OPERATOR_SUB ||
@@ -42,11 +42,11 @@ static void declare_sizes(Lowering *lw, const Syntax *syntax) {
         declare_sizes(lw, item);
 }
 
-static bool has_ellipsis(const Syntax *dims) {
+bool has_ellipsis(const Syntax *dims) {
     return dims && dims->parts.count > 0 && part(dims, 0)->kind == SYNTAX_ELLIPSIS;
 }
 
-static DType annotated_dtype(Lowering *lw, const Syntax *element) {
+DType annotated_dtype(Lowering *lw, const Syntax *element) {
     DType dtype = DTYPE_F32;
     if (dtype_from_name(element->text, &dtype))
         return dtype;
