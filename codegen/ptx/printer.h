@@ -1,0 +1,68 @@
+// Printing loop IR as CUDA C. For use within this folder.
+//
+// A vector is a `Lanes` of prelude.cu. It is computed by a loop over `l`, so the expression for a
+// value is that for one lane: a splat is its scalar, and a ramp is `l`.
+#ifndef FUSEC_CODEGEN_PTX_PRINTER_H
+#define FUSEC_CODEGEN_PTX_PRINTER_H
+
+#include "ir/loop.h"
+#include "support/table.h"
+
+typedef struct {
+    int count;            // by instructions that are themselves needed
+    bool is_folded;       // it is written out where it is used, and has no name of its own
+    bool is_index;        // it becomes an offset or a bound, so it cannot overflow
+    bool indexes_a_stack; // it becomes an offset into a thread's own array
+} Uses;
+
+typedef struct {
+    Job *job;
+    Text *text;
+    const LoopFunction *kernel;
+    const Uses *uses;   // by instruction id
+    const char **names; // likewise
+    Table user_names;
+    int depth, name_count;
+} Printer;
+
+// uses.c. By instruction id, for all kernels.
+const Uses *c_find_uses(const LoopProgram *program);
+bool inst_has_effect(const Inst *inst);
+
+// unrolling.c. What follows `#pragma` before the loop, or NULL to leave it to the compiler.
+const char *unroll_pragma(const Printer *p, const Inst *loop);
+
+// names.c
+const char *c_identifier(Job *job, const char *wanted); // ASCII, with no `_` at either end
+const char *c_comment(Job *job, const char *wanted);    // safe after `//`
+// Gives the instruction a name that nothing else in the kernel or in CUDA has.
+const char *c_name_value(Printer *p, const Inst *inst);
+const char *c_name_temporary(Printer *p);
+const char *c_element_type(DType dtype); // in memory and in a vector
+const char *c_value_type(Job *job, ValueType type);
+
+// expressions.c. How tightly an expression binds, as far as a reader can be asked to know.
+typedef enum { BINDS_ANY, BINDS_LOGIC, BINDS_ORDER, BINDS_SUM, BINDS_PRODUCT, BINDS_UNARY } Binding;
+// The value in lane `l`, in parentheses if it binds less tightly than `least`.
+const char *c_expression(Printer *p, const Inst *inst, Binding least);
+// Its computation, whether or not it is folded. A vector of random numbers takes its generator.
+const char *c_computation(Printer *p, const Inst *inst, const char *generator);
+
+// statements.c
+void c_print_line(Printer *p, const char *format, ...) PRINTF_LIKE(2, 3);
+void c_print_block(Printer *p, Block block);
+// "FOR_LANES(n) " for a vector, and else "".
+const char *c_each_lane(Printer *p, ValueType type);
+// Declares `name` with the value whose lane `l` is `lane`.
+void c_print_definition(Printer *p, ValueType type, const char *name, const char *lane,
+                        bool is_const);
+
+// memory.c
+void c_print_address(Printer *p, const Inst *inst);
+void c_print_load(Printer *p, const Inst *inst);
+void c_print_store(Printer *p, const Inst *inst);
+
+// prelude.c. Appends the sections of prelude.cu that `code` needs.
+void c_print_prelude(Text *text, const char *code);
+
+#endif
