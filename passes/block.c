@@ -127,6 +127,8 @@ static Node *visit(Rewriter *rewriter, const Node *old) {
 }
 
 void pass_block(Graph *graph, const Target *target) {
+    if (target->gpu) // where a product is the faster the larger it is
+        return;
     Blocking blocking = {analyze_steps(graph, target), target};
     rewrite_graph(graph, visit, &blocking);
 }

@@ -156,7 +156,7 @@ static Stage *producing_stage(Fusion *fusion, const Node *node) {
 
 static void store(Fusion *fusion, Term *value, Place place) {
     add_sink(fusion, value->stage,
-             (Sink){SINK_STORE, value->node, {value}, place_at(fusion, place, value->index)});
+             (Sink){SINK_STORE, value->node, {value}, place_at(fusion, place, value->index), NULL});
 }
 
 static Term *own_term(Fusion *fusion, Stage *stage, const Node *node) {
@@ -212,8 +212,7 @@ void settle_in(Fusion *fusion, const Node *node, Place home) {
         load_from(fusion, use, home);
 }
 
-// For a node that cannot be computed an element at a time: where it is to be put, and by when.
-static Destination settle(Fusion *fusion, const Node *node) {
+Destination settle(Fusion *fusion, const Node *node) {
     Destination home = take_home(fusion, node);
     settle_in(fusion, node, home.place);
     home.deadline = later_rank(home.deadline, first_reader(fusion, node));
@@ -384,7 +383,8 @@ static void fuse_reduction(Fusion *fusion, const Node *node) {
             to[d] = node->attr.axes >> d & 1 ? to[d] : from[d];
     }
     Term *value = ask_for(fusion, stage, node->in[0], from, false);
-    add_sink(fusion, stage, (Sink){SINK_REDUCE, node, {value}, place_at(fusion, home.place, to)});
+    add_sink(fusion, stage,
+             (Sink){SINK_REDUCE, node, {value}, place_at(fusion, home.place, to), NULL});
 }
 
 // A scatter's loop takes vectors badly, so a costly index is computed before it.
@@ -403,7 +403,7 @@ static void fuse_scatter(Fusion *fusion, const Node *node) {
     const Size **index = index_copy(fusion->sizes, value->index, node->shape.rank);
     index[node->attr.dim] = lookup->variable->size;
     add_sink(fusion, stage,
-             (Sink){SINK_SCATTER, node, {value, lookup}, place_at(fusion, home, index)});
+             (Sink){SINK_SCATTER, node, {value, lookup}, place_at(fusion, home, index), NULL});
 
     // A scatter has no `value`, so as a constant it reads as the zeros that it starts from.
     Term *zero = NEW(fusion->job, Term);
@@ -446,6 +446,8 @@ static void fuse_node(Fusion *fusion, const Node *node) {
                   (Place){fusion->schedule->arrays.items[node->attr.index], fusion->positions});
     else if (node->op == OP_LIBRARY)
         fuse_library_call(fusion, node);
+    else if (node->op == OP_DOT && fusion->scope->calls_blas)
+        fuse_library_product(fusion, node);
     else if (class == CLASS_CONTROL)
         (node->op == OP_SCAN ? fuse_scan : fuse_result)(fusion, node);
     else if (class == CLASS_EFFECT)
@@ -470,7 +472,7 @@ Items fuse_scope(Fusion *fusion) {
 }
 
 static void add_buffer(Fusion *fusion, ArrayKind kind, const char *name, const Node *node) {
-    Array *array = new_array(fusion, name, node->dtype, node->shape);
+    Array *array = array_create(fusion->schedule, name, node->dtype, node->shape);
     array->kind = kind;
 }
 
@@ -478,7 +480,7 @@ Schedule *schedule_fuse(Graph *graph, const Target *target) {
     Schedule *schedule = NEW(graph->job, Schedule);
     *schedule =
         (Schedule){.job = graph->job, .sizes = graph->sizes, .graph = graph, .target = target};
-    Scope top = {.region = graph->body};
+    Scope top = {.region = graph->body, .calls_blas = target->gpu && target->libraries};
     Fusion *fusion = NEW(graph->job, Fusion);
     *fusion =
         (Fusion){.schedule = schedule, .job = graph->job, .sizes = graph->sizes, .scope = &top};

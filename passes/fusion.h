@@ -15,6 +15,7 @@ typedef struct Scope {
     const Region *region;
     const Item *scan; // NULL at the top
     int rank;         // of the scan, in the outer scope
+    bool calls_blas;  // its products are a library's, and are not generated
     Items items;
 } Scope;
 
@@ -36,6 +37,7 @@ typedef struct {
 typedef struct {
     Place place;
     int rank;
+    Place last; // where a state's last value is copied to, if it is
 } Outcome;
 
 // What fusion knows of a node.
@@ -60,7 +62,6 @@ typedef struct {
 
 // Stages, terms and arrays: passes/fusion_stages.c.
 
-Array *new_array(Fusion *fusion, const char *name, DType dtype, Shape shape);
 Place new_home(Fusion *fusion, const Node *node);
 Place place_at(Fusion *fusion, Place home, const Size *const *index);
 
@@ -84,8 +85,6 @@ int rank_here(const Fusion *fusion, const Stage *stage);
 // How many times over the node would be computed, if each of its uses computed it.
 double repetition(const Fusion *fusion, const Node *node);
 
-void add_access(Fusion *fusion, Stage *stage, Access access);
-
 // Orders the stage's terms and lists its accesses.
 void finish_stage(Fusion *fusion, Stage *stage);
 
@@ -99,6 +98,7 @@ void make_columns(Fusion *fusion, Terms uses);
 
 // passes/fusion_library.c.
 void fuse_library_call(Fusion *fusion, const Node *node);
+void fuse_library_product(Fusion *fusion, const Node *dot);
 
 // Scans: passes/fusion_scans.c. It calls back into passes/fusion.c.
 
@@ -113,6 +113,9 @@ void send_to(Fusion *fusion, const Node *node, Destination destination);
 
 // Makes `home` where the node's uses load it from, and copies it to its destinations from there.
 void settle_in(Fusion *fusion, const Node *node, Place home);
+
+// For a node that cannot be computed an element at a time: where it is to be put, and by when.
+Destination settle(Fusion *fusion, const Node *node);
 
 // The node's first destination, which is taken off the list, or else a new array.
 Destination take_home(Fusion *fusion, const Node *node);

@@ -1,10 +1,11 @@
-// A library call is a stage with no loops of ours, which reads and writes whole arrays.
+// A library call is a stage with no loops of ours. A composite's reads and writes whole arrays.
 #include "passes/fusion.h"
+#include "passes/products.h"
 #include "passes/view_index.h"
 
 static void add_whole(Fusion *fusion, Stage *stage, Array *array, bool writes) {
     Place place = {array, index_copy(fusion->sizes, NULL, array->shape.rank)};
-    add_access(fusion, stage, (Access){place, !writes, writes});
+    stage_add_access(fusion->job, stage, (Access){place, !writes, writes});
 }
 
 // A destination that is all of a dense array, in order; or NULL.
@@ -47,4 +48,31 @@ void fuse_library_call(Fusion *fusion, const Node *node) {
         add_whole(fusion, stage, operand_array(fusion, node->in[i], rank_here(fusion, stage)),
                   false);
     add_whole(fusion, stage, home.array, true);
+}
+
+static const Size **index_within(Fusion *fusion, const Size **index, const Shape *shape) {
+    const Size **within = index_copy(fusion->sizes, NULL, shape->rank);
+    for (int d = 0; d < shape->rank; d++)
+        within[d] = size_is(shape->dims[d], 1) ? within[d] : index[d];
+    return within;
+}
+
+// The operands stay views of whatever holds them; passes/gpu/matrices.c sees to those that a
+// library cannot read so. The panel comes second, as the result's last dimension follows it.
+void fuse_library_product(Fusion *fusion, const Node *dot) {
+    Place home = settle(fusion, dot).place;
+    Shape domain = dot_domain(dot->in[0], dot->in[1]);
+    Stage *stage = new_stage_over(fusion, STAGE_LIBRARY, &domain, dot->attr.axes);
+    stage->call = dot;
+    const Size **index = own_index(fusion, stage, &domain);
+    Sink sink = {.kind = SINK_REDUCE,
+                 .node = dot,
+                 .place = place_at(fusion, home, index_within(fusion, index, &dot->shape))};
+    for (int i = 0; i < 2; i++) {
+        const Node *operand = dot->in[i ? dot_panel(dot) : !dot_panel(dot)];
+        sink.in[i] =
+            ask_for(fusion, stage, operand, index_within(fusion, index, &operand->shape), true);
+    }
+    add_sink(fusion, stage, sink);
+    graph_note(fusion->schedule->graph, "library", dot, "this product runs in cuBLAS");
 }

@@ -67,7 +67,9 @@ static Product *new_product(Fusion *fusion, const Term *use) {
     const Node *dot = use->node;
     Product *product = NEW(fusion->job, Product);
     product->dot = dot;
-    product->lanes = target_lanes(fusion->schedule->target, dot->dtype);
+    // A GPU's thread has one column, and its lanes run along the depth.
+    const Target *target = fusion->schedule->target;
+    product->lanes = target->gpu ? 1 : target_lanes(target, dot->dtype);
     for (int d = 0; d < dot->shape.rank; d++) {
         const Size *extent = dot->in[0]->shape.dims[d];
         if (!(dot->attr.axes >> d & 1) || size_is(extent, 1))
@@ -167,12 +169,15 @@ static void pack(Fusion *fusion, Product *product) {
         add_dim(&layout, product->depth[k].extent,
                 add_axis(fusion, stage, product->depth[k].extent, false),
                 product->depth[k].position->size);
-    const Size *lane = add_axis(fusion, stage, size_min(lanes, size_sub(width, first)), false);
+    const Size *lane =
+        product->lanes == 1
+            ? size_constant(fusion->sizes, 0)
+            : add_axis(fusion, stage, size_min(lanes, size_sub(width, first)), false);
     add_dim(&layout, lanes, lane, size_constant(fusion->sizes, 0));
     layout.for_axis[last] = size_add(first, lane);
 
     const Node *panel = product->dot->in[operand];
-    Array *array = new_array(fusion, "panel", panel->dtype, layout.shape);
+    Array *array = array_create(fusion->schedule, "panel", panel->dtype, layout.shape);
     product->panel = (Place){array, index_copy(fusion->sizes, layout.read, layout.shape.rank)};
     FOR_EACH (use, product->columns) {
         const Size **index = operand_index(fusion, use, operand, depth);
@@ -180,8 +185,9 @@ static void pack(Fusion *fusion, Product *product) {
             index[d] = size_map(fusion->sizes, index[d], in_packing_stage, &layout);
         layout.written[column_dim] = size_constant(fusion->sizes, use_index);
         Place place = {array, index_copy(fusion->sizes, layout.written, layout.shape.rank)};
-        add_sink(fusion, stage,
-                 (Sink){SINK_STORE, panel, {ask_for(fusion, stage, panel, index, false)}, place});
+        add_sink(
+            fusion, stage,
+            (Sink){SINK_STORE, panel, {ask_for(fusion, stage, panel, index, false)}, place, NULL});
     }
 }
 

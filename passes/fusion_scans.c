@@ -1,6 +1,7 @@
 // Fusing across a scan's boundary. A step of a sequence is a view of it, and a yielded value is
 // written straight to its place in the result.
 #include "passes/fusion.h"
+#include "passes/gpu/recurrence.h"
 #include "passes/view_index.h"
 
 static Outcome *outcome(Fusion *fusion, const Node *scan, int index) {
@@ -24,8 +25,8 @@ static Place state_after(Fusion *fusion, const Node *scan, int index, const Size
     const Size *two = size_constant(fusion->sizes, 2);
     Place *place = &outcome(fusion, scan, index)->place;
     if (!place->array) {
-        place->array = new_array(fusion, param->name ? param->name : "state", param->dtype,
-                                 shape_insert(param->shape, 0, two));
+        place->array = array_create(fusion->schedule, param->name ? param->name : "state",
+                                    param->dtype, shape_insert(param->shape, 0, two));
     }
     return (Place){place->array, with_first(fusion, size_mod(iterations, two), fusion->positions,
                                             param->shape.rank)};
@@ -40,16 +41,27 @@ static const Size **index_in_sequence(Fusion *fusion, const Item *item, const No
     return with_first(fusion, first, index + 1, whole_rank - 1);
 }
 
+// A GPU's state can stay on chip only if no other launch reads it, so there the result is a copy.
+static Place last_state(Fusion *fusion, const Node *result) {
+    const Node *scan = result->in[0];
+    if (!fusion->schedule->target->gpu)
+        return state_after(fusion, scan, result->attr.index, scan_iterations(scan));
+    Place *last = &outcome(fusion, scan, result->attr.index)->last;
+    if (!last->array)
+        *last = take_home(fusion, result).place;
+    return *last;
+}
+
 void fuse_result(Fusion *fusion, const Node *result) {
     const Node *scan = result->in[0];
     int index = result->attr.index;
     if (index < scan->attr.states) {
-        settle_in(fusion, result, state_after(fusion, scan, index, scan_iterations(scan)));
+        settle_in(fusion, result, last_state(fusion, result));
         return;
     }
     Outcome *sequence = outcome(fusion, scan, index);
     if (!sequence->place.array)
-        *sequence = (Outcome){take_home(fusion, result).place, result->shape.rank};
+        *sequence = (Outcome){.place = take_home(fusion, result).place, .rank = result->shape.rank};
     settle_in(fusion, result, sequence->place);
 }
 
@@ -76,7 +88,21 @@ static void start_state(Fusion *fusion, const Item *item, int index) {
         place_at(fusion, state_after(fusion, scan, index, size_constant(fusion->sizes, 0)), own);
     place.array->scan = item;
     add_sink(fusion, stage,
-             (Sink){SINK_STORE, first, {ask_for(fusion, stage, first, own, false)}, place});
+             (Sink){SINK_STORE, first, {ask_for(fusion, stage, first, own, false)}, place, NULL});
+}
+
+static void finish_state(Fusion *fusion, const Node *scan, int index) {
+    const Node *param = scan->body->params.items[index];
+    Stage *stage = new_stage_over(fusion, STAGE_FINISH, &param->shape, 0);
+    const Size **own = own_index(fusion, stage, &param->shape);
+    Place from = place_at(fusion, state_after(fusion, scan, index, scan_iterations(scan)), own);
+    Term load = {
+        .kind = TERM_LOAD, .id = -1, .stage = stage, .node = param, .index = own, .place = from};
+    add_sink(fusion, stage,
+             (Sink){.kind = SINK_STORE,
+                    .node = param,
+                    .in = {job_copy(fusion->job, &load, 1, sizeof load)},
+                    .place = place_at(fusion, outcome(fusion, scan, index)->last, own)});
 }
 
 static void send_output(Fusion *fusion, const Item *item, int index) {
@@ -99,9 +125,13 @@ void fuse_scan(Fusion *fusion, const Node *scan) {
     if (!item->step)
         item->step = size_new_variable(
             fusion->sizes, job_format(fusion->job, "t%d", scan->region->depth), scan->attr.size);
+    for (int i = scan->attr.states - 1; i >= 0; i--)
+        if (outcome(fusion, scan, i)->last.array)
+            finish_state(fusion, scan, i);
     Scope *scope = NEW(fusion->job, Scope);
     *scope =
         (Scope){.outer = outer, .region = scan->body, .scan = item, .rank = outer->items.count};
+    scope->calls_blas = outer->calls_blas && !scan_can_persist(fusion->schedule->target->gpu, scan);
     VEC_PUSH(fusion->job, outer->items, item);
     for (int i = scan->attr.states - 1; i >= 0; i--)
         start_state(fusion, item, i);

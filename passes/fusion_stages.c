@@ -5,20 +5,10 @@
 #include <math.h>
 #include <string.h>
 
-Array *new_array(Fusion *fusion, const char *name, DType dtype, Shape shape) {
-    Array *array = NEW(fusion->job, Array);
-    *array = (Array){.id = fusion->schedule->arrays.count,
-                     .kind = ARRAY_SHARED,
-                     .name = name,
-                     .dtype = dtype,
-                     .shape = shape};
-    VEC_PUSH(fusion->job, fusion->schedule->arrays, array);
-    return array;
-}
-
 Place new_home(Fusion *fusion, const Node *node) {
     const char *name = node->name ? node->name : op_info(node->op)->name;
-    return (Place){new_array(fusion, name, node->dtype, node->shape), fusion->positions};
+    return (Place){array_create(fusion->schedule, name, node->dtype, node->shape),
+                   fusion->positions};
 }
 
 typedef struct {
@@ -208,10 +198,6 @@ static void place_term(Fusion *fusion, Term *root) {
     }
 }
 
-void add_access(Fusion *fusion, Stage *stage, Access access) {
-    VEC_PUSH(fusion->job, stage->accesses, job_copy(fusion->job, &access, 1, sizeof access));
-}
-
 void finish_stage(Fusion *fusion, Stage *stage) {
     FOR_EACH_REVERSED (sink, stage->sinks) {
         for (int i = 0; i < COUNT_OF(sink->in) && sink->in[i]; i++) {
@@ -219,14 +205,15 @@ void finish_stage(Fusion *fusion, Stage *stage) {
             place_term(fusion, sink->in[i]);
         }
         if (sink->kind != SINK_CHECK)
-            add_access(fusion, stage, (Access){sink->place, sink->kind == SINK_SCATTER, true});
+            stage_add_access(fusion->job, stage,
+                             (Access){sink->place, sink->kind == SINK_SCATTER, true});
     }
     FOR_EACH (term, stage->terms)
         if (term->kind == TERM_LOAD)
-            add_access(fusion, stage, (Access){term->place, true, false});
+            stage_add_access(fusion->job, stage, (Access){term->place, true, false});
     FOR_EACH (product, stage->products) {
         product->scalar = unaliased(product->scalar);
-        add_access(fusion, stage, (Access){product->scalar->place, true, false});
-        add_access(fusion, stage, (Access){product->panel, true, false});
+        stage_add_access(fusion->job, stage, (Access){product->scalar->place, true, false});
+        stage_add_access(fusion->job, stage, (Access){product->panel, true, false});
     }
 }

@@ -23,15 +23,6 @@ static bool is_small(const Schedule *schedule, const Item *item) {
     return size_is_constant(work) && work->constant < PARALLEL_WORK;
 }
 
-static Item *kernel_of(const Schedule *schedule, Items first, Items second) {
-    Item *kernel = item_create(schedule->job, (Item){.kind = ITEM_KERNEL});
-    for (int i = 0; i < first.count + second.count; i++)
-        VEC_PUSH(schedule->job, kernel->body,
-                 i < first.count ? first.items[i] : second.items[i - first.count]);
-    kernel->splits = find_splits(schedule, kernel);
-    return kernel;
-}
-
 // Whether the kernel has an efficient piece for every thread.
 static bool feeds_threads(const Schedule *schedule, const Item *kernel) {
     Stages stages = item_stages(schedule->job, kernel);
@@ -46,15 +37,6 @@ static bool feeds_threads(const Schedule *schedule, const Item *kernel) {
     }
     return kernel->splits.count &&
            (pieces >= schedule->target->threads || is_small(schedule, kernel));
-}
-
-static bool items_conflict(Job *job, const Item *a, const Item *b) {
-    Stages ours = item_stages(job, a), theirs = item_stages(job, b);
-    FOR_EACH (our, ours)
-        FOR_EACH (their, theirs)
-            if (stages_conflict(our, their))
-                return true;
-    return false;
 }
 
 static bool keeps_outermost_split(const Item *part, const Item *whole) {

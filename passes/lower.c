@@ -10,11 +10,11 @@ enum { WORK_A_THREAD_BESIDE_SERIAL = 4000000 };
 
 static void lower_items(Lowering *lowering, Items items);
 
-static Inst *plain(Lowering *lowering, InstKind kind) {
+Inst *lower_plain(Lowering *lowering, InstKind kind) {
     return loop_append(&lowering->builder, &(Inst){.kind = kind, .type = {DTYPE_I64, 1}});
 }
 
-static void lower_scan(Lowering *lowering, const Item *scan) {
+Outside enter_steps(Lowering *lowering, const Item *scan) {
     LoopBuilder *builder = &lowering->builder;
     Inst *count = lower_size(lowering, scan_iterations(scan->scan));
     Inst *loop = loop_for(builder, loop_index(builder, 0), count, 1);
@@ -24,35 +24,38 @@ static void lower_scan(Lowering *lowering, const Item *scan) {
                   scan->scan->attr.reverse
                       ? loop_binary(builder, OP_SUB, index_op(lowering, OP_ADD, count, -1), loop)
                       : loop);
-    Inst *outer_iteration = lowering->iteration;
     lowering->iteration = loop;
+    return outside;
+}
+
+static void lower_scan(Lowering *lowering, const Item *scan) {
+    Inst *outer_iteration = lowering->iteration;
+    Outside outside = enter_steps(lowering, scan);
     lower_items(lowering, scan->body);
     lowering->iteration = outer_iteration;
     if (lowering->together && scan->body.count && !VEC_LAST(scan->body)->scan)
-        plain(lowering, INST_BARRIER);
+        lower_plain(lowering, INST_BARRIER);
     leave(lowering, outside);
 }
 
 // Where a thread's run of consecutive tiles starts.
 static Inst *share_start(Lowering *lowering, Inst *tiles, Inst *thread) {
     LoopBuilder *builder = &lowering->builder;
-    Inst *threads = plain(lowering, INST_THREADS);
+    Inst *threads = lower_plain(lowering, INST_THREADS);
     Inst *scaled = loop_binary(builder, OP_ADD, loop_binary(builder, OP_MUL, tiles, thread),
                                index_op(lowering, OP_ADD, threads, -1));
     return loop_binary(builder, OP_FLOORDIV, scaled, threads);
 }
 
-static void enter_tiles(Lowering *lowering, Splits splits) {
-    LoopBuilder *builder = &lowering->builder;
-    const Size *count = size_constant(lowering->schedule->sizes, 1);
+const Size *count_tiles(SizePool *pool, Splits splits) {
+    const Size *count = size_constant(pool, 1);
     FOR_EACH (split, splits)
         count = size_mul(count, split->number->a);
-    Inst *tiles = lower_size(lowering, count), *thread = plain(lowering, INST_THREAD);
-    Inst *begin = share_start(lowering, tiles, thread);
-    Inst *number = loop_for(builder, begin,
-                            share_start(lowering, tiles, index_op(lowering, OP_ADD, thread, 1)), 1);
-    number->comment = "this thread's tiles";
-    enter(lowering, &number->body);
+    return count;
+}
+
+void bind_tile(Lowering *lowering, Splits splits, Inst *number) {
+    LoopBuilder *builder = &lowering->builder;
     FOR_EACH_REVERSED (split, splits) {
         Inst *along = lower_size(lowering, split->number->a);
         bind_variable(lowering, split->number,
@@ -61,13 +64,24 @@ static void enter_tiles(Lowering *lowering, Splits splits) {
     }
 }
 
+static void enter_tiles(Lowering *lowering, Splits splits) {
+    Inst *tiles = lower_size(lowering, count_tiles(lowering->schedule->sizes, splits));
+    Inst *thread = lower_plain(lowering, INST_THREAD);
+    Inst *begin = share_start(lowering, tiles, thread);
+    Inst *number = loop_for(&lowering->builder, begin,
+                            share_start(lowering, tiles, index_op(lowering, OP_ADD, thread, 1)), 1);
+    number->comment = "this thread's tiles";
+    enter(lowering, &number->body);
+    bind_tile(lowering, splits, number);
+}
+
 static void lower_kernel(Lowering *lowering, const Item *kernel) {
     Outside outside = enter(lowering, lowering->builder.block);
     if (kernel->splits.count)
         enter_tiles(lowering, kernel->splits);
     else
         enter(lowering, &loop_if(&lowering->builder,
-                                 index_op(lowering, OP_EQ, plain(lowering, INST_THREAD), 0))
+                                 index_op(lowering, OP_EQ, lower_plain(lowering, INST_THREAD), 0))
                              ->body);
     lowering->together = false;
     lower_items(lowering, kernel->body);
@@ -85,7 +99,7 @@ static void lower_item(Lowering *lowering, const Item *item) {
 static void lower_items(Lowering *lowering, Items items) {
     FOR_EACH (item, items) {
         if (item->waits)
-            plain(lowering, INST_BARRIER);
+            lower_plain(lowering, INST_BARRIER);
         lower_item(lowering, item);
     }
 }
@@ -96,14 +110,14 @@ static LibraryArray library_array(const Node *value, const Array *array) {
                           array->byte_offset};
 }
 
-static void add_library_call(LoopProgram *program, const Stage *stage) {
+const LibraryCall *lower_library_call(Job *job, const Stage *stage) {
     const Node *node = stage->call;
-    LibraryArray *operands = NEW_ARRAY(program->job, LibraryArray, node->in_count);
+    LibraryArray *operands = NEW_ARRAY(job, LibraryArray, node->in_count);
     for (int i = 0; i < node->in_count; i++)
         operands[i] = library_array(node->in[i], stage->accesses.items[i]->place.array);
     LibraryCall call = {node->attr.text, node->attr.settings, node->in_count, operands,
                         library_array(node, VEC_LAST(stage->accesses)->place.array)};
-    VEC_PUSH(program->job, program->library_calls, job_copy(program->job, &call, 1, sizeof call));
+    return job_copy(job, &call, 1, sizeof call);
 }
 
 static bool calls_a_library(Items items) {
@@ -116,7 +130,7 @@ static bool calls_a_library(Items items) {
 // Where the code goes that follows the library calls so far.
 static Block *begin_region(Lowering *lowering, Block *entry) {
     enter(lowering, entry);
-    Inst *done = plain(lowering, INST_INPUT);
+    Inst *done = lower_plain(lowering, INST_INPUT);
     done->index = lowering->schedule->graph->inputs.count;
     return &loop_if(&lowering->builder,
                     index_op(lowering, OP_EQ, done, lowering->builder.program->library_calls.count))
@@ -129,7 +143,8 @@ static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items ite
     Block body = {0}, *region = calls_a_library(items) ? begin_region(lowering, &body) : &body;
     FOR_EACH (item, items) {
         if (item_library_call(item)) {
-            add_library_call(program, item_library_call(item));
+            VEC_PUSH(lowering->job, program->library_calls,
+                     lower_library_call(lowering->job, item_library_call(item)));
             region = begin_region(lowering, &body);
             continue;
         }
@@ -139,7 +154,7 @@ static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items ite
         lower_item(lowering, item);
         enter(lowering, region);
         if (item->waits && region->count)
-            plain(lowering, INST_BARRIER);
+            lower_plain(lowering, INST_BARRIER);
         loop_append(&lowering->builder, &(Inst){.kind = INST_CALL, .callee = part});
     }
     LoopFunction *entry = loop_add_function(program, name);
@@ -158,18 +173,24 @@ static const Size *useful_threads(const Schedule *schedule) {
                     size_min(size_constant(pool, schedule->target->threads), worth));
 }
 
-LoopProgram *schedule_lower(const Schedule *schedule) {
+Lowering lowering_create(const Schedule *schedule) {
     LoopProgram *program = NEW(schedule->job, LoopProgram);
     *program = (LoopProgram){.job = schedule->job,
                              .shared_bytes = schedule->shared_bytes,
                              .thread_bytes = schedule->thread_bytes,
                              .prepared_bytes = schedule->prepared_bytes,
-                             .useful_threads = useful_threads(schedule)};
-    Lowering lowering = {.schedule = schedule,
-                         .job = schedule->job,
-                         .builder = {program, NULL},
-                         .together = true,
-                         .lanes = 1};
+                             .useful_threads = size_constant(schedule->sizes, 1)};
+    return (Lowering){.schedule = schedule,
+                      .job = schedule->job,
+                      .builder = {program, NULL},
+                      .together = true,
+                      .lanes = 1};
+}
+
+LoopProgram *schedule_lower(const Schedule *schedule) {
+    Lowering lowering = lowering_create(schedule);
+    LoopProgram *program = lowering.builder.program;
+    program->useful_threads = useful_threads(schedule);
     if (schedule->prepare.count)
         program->prepare = lower_entry(&lowering, "fusec_prepare", schedule->prepare);
     program->run = lower_entry(&lowering, "fusec_run", schedule->run);

@@ -1,4 +1,5 @@
 // Sizes and addresses as loop IR.
+#include "passes/levels.h"
 #include "passes/lowering.h"
 
 void bind_variable(Lowering *lowering, const Atom *variable, Inst *value) {
@@ -242,6 +243,11 @@ static Inst *compute_address(Lowering *lowering, const Array *array) {
         model.index = array->stack_elements;
         return loop_append(builder, &model);
     }
+    if (array->kind == ARRAY_LOCAL && schedule->target->gpu) {
+        model.kind = INST_ON_CHIP;
+        model.index = array->byte_offset->constant;
+        return loop_append(builder, &model);
+    }
     model.kind = array->kind == ARRAY_PREPARED ? INST_PREPARED : INST_SCRATCH;
     model.in[model.in_count++] = lower_size(lowering, array->byte_offset);
     if (array->kind == ARRAY_LOCAL) {
@@ -271,12 +277,23 @@ static Inst *lower_offset(Lowering *lowering, Place place, bool *consecutive) {
     return *consecutive ? lower_size(lowering, offset) : lower_lanes(lowering, offset);
 }
 
+// The caller's own buffers may start anywhere.
+static bool is_aligned(const Lowering *lowering, Place place) {
+    if (!lowering->lane_start || place.array->kind <= ARRAY_RESULT)
+        return false;
+    const Size *offset = place_offset(lowering->schedule->sizes, place);
+    return is_multiple(size_substitute(offset, lowering->lane_variable, lowering->lane_start),
+                       lowering->lanes);
+}
+
 Inst *load_place(Lowering *lowering, Place place) {
     bool consecutive = false;
     Inst *offset = lower_offset(lowering, place, &consecutive);
     int lanes = consecutive ? lowering->lanes : offset->type.lanes;
-    return loop_load(&lowering->builder, lower_address(lowering, place.array), offset, lanes,
-                     lanes > 1 ? lowering->mask : NULL);
+    Inst *load = loop_load(&lowering->builder, lower_address(lowering, place.array), offset, lanes,
+                           lanes > 1 ? lowering->mask : NULL);
+    load->aligned = consecutive && is_aligned(lowering, place);
+    return load;
 }
 
 void store_place(Lowering *lowering, Place place, Inst *value) {
@@ -285,4 +302,5 @@ void store_place(Lowering *lowering, Place place, Inst *value) {
     value = loop_splat(&lowering->builder, value, lowering->lanes);
     loop_store(&lowering->builder, lower_address(lowering, place.array), offset, value,
                lowering->mask);
+    VEC_LAST(*lowering->builder.block)->aligned = consecutive && is_aligned(lowering, place);
 }

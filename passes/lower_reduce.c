@@ -4,11 +4,13 @@
 // taken in blocks, which are added without loss, so its error does not grow with its length.
 #include "passes/lowering.h"
 
+#include <float.h>
+
 enum { BLOCK_ITERATIONS = 128 };
 
 static bool is_float_sum(const Sink *sink) {
     return sink->kind == SINK_REDUCE && sink->node->op == OP_SUM &&
-           dtype_is_float(sink->node->dtype);
+           dtype_is_float(sink->node->dtype) && !sink->greatest;
 }
 
 static bool lanes_are_reduced(const Nest *nest) {
@@ -26,8 +28,9 @@ int64_t reduction_block(const Stage *stage) {
         known &= size_is_constant(size_ceiling(nest->levels[l].length));
         count *= size_estimate(nest->levels[l].length);
     }
-    return sums && (!known || count > (double)(BLOCK_ITERATIONS * lanes)) ? BLOCK_ITERATIONS * lanes
-                                                                          : 0;
+    return sums && (!known || count > (double)(BLOCK_ITERATIONS * lanes * nest->group))
+               ? BLOCK_ITERATIONS * lanes
+               : 0;
 }
 
 static Inst *identity(Lowering *lowering, const Sink *sink, int lanes) {
@@ -38,6 +41,16 @@ static Inst *identity(Lowering *lowering, const Sink *sink, int lanes) {
 
 static Inst *new_partial(Lowering *lowering, const Sink *sink, int lanes) {
     return lanes ? loop_variable(&lowering->builder, identity(lowering, sink, lanes)) : NULL;
+}
+
+static Inst *real(Lowering *lowering, DType dtype, int lanes, double value) {
+    return loop_const(&lowering->builder, (ValueType){dtype, lanes}, (Scalar){.real = value});
+}
+
+// It is finite, so that -inf less it is no NaN.
+static Inst *new_greatest(Lowering *lowering, DType dtype, int lanes) {
+    return loop_variable(&lowering->builder,
+                         real(lowering, dtype, lanes, dtype == DTYPE_F32 ? -FLT_MAX : -DBL_MAX));
 }
 
 void begin_reductions(Lowering *lowering) {
@@ -54,13 +67,42 @@ void begin_reductions(Lowering *lowering) {
         accumulator->tail = new_partial(lowering, sink, tail);
         accumulator->total = new_partial(lowering, sink, long_lanes);
         accumulator->error = new_partial(lowering, sink, long_lanes);
+        accumulator->greatest =
+            sink->greatest ? new_greatest(lowering, sink->node->dtype, main) : NULL;
     }
+}
+
+static void update(Lowering *lowering, Inst *variable, Inst *before, Inst *after) {
+    LoopBuilder *builder = &lowering->builder;
+    bool masked = lanes_are_reduced(&lowering->stage->nest) && lowering->mask;
+    loop_set(builder, variable,
+             masked ? loop_ternary(builder, OP_SELECT, lowering->mask, after, before) : after);
+}
+
+// One exponential serves either way: it is the new term, or else scales the old ones down.
+static void add_exponential(Lowering *lowering, const Accumulator *accumulator, Inst *x) {
+    LoopBuilder *builder = &lowering->builder;
+    Inst *sum = loop_get(builder, accumulator->main),
+         *greatest = loop_get(builder, accumulator->greatest);
+    Inst *distance = loop_unary(builder, OP_ABS, loop_binary(builder, OP_SUB, x, greatest));
+    Inst *ratio = loop_unary(builder, OP_EXP, loop_unary(builder, OP_NEG, distance));
+    Inst *rises = loop_binary(builder, OP_LT, greatest, x);
+    Inst *scaled = loop_ternary(builder, OP_FMA, sum, ratio, real(lowering, x->type.dtype, 1, 1));
+    update(
+        lowering, accumulator->main, sum,
+        loop_ternary(builder, OP_SELECT, rises, scaled, loop_binary(builder, OP_ADD, sum, ratio)));
+    update(lowering, accumulator->greatest, greatest,
+           loop_ternary(builder, OP_SELECT, rises, x, greatest));
 }
 
 void accumulate(Lowering *lowering, int sink_index) {
     LoopBuilder *builder = &lowering->builder;
     const Sink *sink = lowering->stage->sinks.items[sink_index];
     const Accumulator *accumulator = &lowering->accumulators[sink_index];
+    if (sink->greatest) {
+        add_exponential(lowering, accumulator, lowering->values[sink->in[0]->id]);
+        return;
+    }
     bool across_lanes = lanes_are_reduced(&lowering->stage->nest);
     Inst *partial = across_lanes && lowering->in_tail ? accumulator->tail : accumulator->main;
     Inst *before = loop_get(builder, partial), *const *values = lowering->values;
@@ -71,18 +113,13 @@ void accumulate(Lowering *lowering, int sink_index) {
                                            values[term->in[1]->id], before)
                             : loop_binary(builder, reduction_combiner(sink->node->op), before,
                                           values[term->id]);
-    loop_set(builder, partial,
-             across_lanes && lowering->mask
-                 ? loop_ternary(builder, OP_SELECT, lowering->mask, after, before)
-                 : after);
+    update(lowering, partial, before, after);
 }
 
-static Inst *fold(Lowering *lowering, const Sink *sink, Inst *value, int lanes) {
-    LoopBuilder *builder = &lowering->builder;
+Inst *fold_lanes(LoopBuilder *builder, Op op, Inst *value, int lanes) {
     for (int half = value->type.lanes / 2; half >= lanes; half /= 2) {
         Inst *low = loop_extract(builder, value, 0, half);
-        value = loop_binary(builder, reduction_combiner(sink->node->op), low,
-                            loop_extract(builder, value, half, half));
+        value = loop_binary(builder, op, low, loop_extract(builder, value, half, half));
     }
     return value;
 }
@@ -92,8 +129,8 @@ static Inst *gather_partials(Lowering *lowering, const Sink *sink, const Accumul
     LoopBuilder *builder = &lowering->builder;
     if (!accumulator->main || !accumulator->tail)
         return loop_get(builder, accumulator->main ? accumulator->main : accumulator->tail);
-    Inst *main =
-        fold(lowering, sink, loop_get(builder, accumulator->main), accumulator->tail->type.lanes);
+    Inst *main = fold_lanes(builder, reduction_combiner(sink->node->op),
+                            loop_get(builder, accumulator->main), accumulator->tail->type.lanes);
     return loop_binary(builder, reduction_combiner(sink->node->op), main,
                        loop_get(builder, accumulator->tail));
 }
@@ -135,13 +172,22 @@ static Inst *corrected_total(LoopBuilder *builder, const Accumulator *accumulato
                         total);
 }
 
-void end_reductions(Lowering *lowering) {
-    FOR_EACH (sink, lowering->stage->sinks) {
-        if (sink->kind != SINK_REDUCE)
-            continue;
-        const Accumulator *accumulator = &lowering->accumulators[sink_index];
-        Inst *value = accumulator->total ? corrected_total(&lowering->builder, accumulator)
-                                         : gather_partials(lowering, sink, accumulator);
-        store_place(lowering, sink->place, fold(lowering, sink, value, lowering->lanes));
+Inst *reduced_value(Lowering *lowering, int sink_index, Inst *greatest) {
+    LoopBuilder *builder = &lowering->builder;
+    const Sink *sink = lowering->stage->sinks.items[sink_index];
+    const Accumulator *accumulator = &lowering->accumulators[sink_index];
+    Inst *value = accumulator->total ? corrected_total(builder, accumulator)
+                                     : gather_partials(lowering, sink, accumulator);
+    if (sink->greatest) {
+        Inst *below =
+            loop_binary(builder, OP_SUB, loop_get(builder, accumulator->greatest), greatest);
+        value = loop_binary(builder, OP_MUL, value, loop_unary(builder, OP_EXP, below));
     }
+    return fold_lanes(builder, reduction_combiner(sink->node->op), value, lowering->lanes);
+}
+
+void end_reductions(Lowering *lowering) {
+    FOR_EACH (sink, lowering->stage->sinks)
+        if (sink->kind == SINK_REDUCE)
+            store_place(lowering, sink->place, reduced_value(lowering, sink_index, NULL));
 }

@@ -67,7 +67,7 @@ static void lower_check(Lowering *lowering, const Sink *sink) {
     loop_append(builder, &model);
 }
 
-static void lower_sinks(Lowering *lowering) {
+void lower_sinks(Lowering *lowering) {
     FOR_EACH_REVERSED (sink, lowering->stage->sinks) {
         Inst *value = lowering->values[sink->in[0]->id];
         if (sink->kind == SINK_SCATTER)
@@ -142,8 +142,7 @@ static int loops_needed(const Nest *nest, unsigned axes) {
     return count;
 }
 
-// The terms that belong inside just this many loops; with `wanted`, only those marked there.
-static void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
+void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
     const Stage *stage = lowering->stage;
     FOR_EACH (term, stage->terms) {
         if (loops_needed(&stage->nest, term->axes) != depth || (wanted && !wanted[term->id]))
@@ -269,17 +268,21 @@ static Inst *has_points(Lowering *lowering, const Stage *stage) {
     return all;
 }
 
-void lower_stage(Lowering *lowering, const Stage *stage) {
+void begin_stage(Lowering *lowering, const Stage *stage) {
     lowering->stage = stage;
     lowering->values = NEW_ARRAY(lowering->job, Inst *, stage->terms.count);
     lowering->accumulators = NEW_ARRAY(lowering->job, Accumulator, stage->sinks.count);
     lowering->tiles = NEW_ARRAY(lowering->job, Inst *, stage->products.count);
-    Inst *condition = has_points(lowering, stage);
-    Outside outside = enter(lowering, condition ? &loop_if(&lowering->builder, condition)->body
-                                                : lowering->builder.block);
     // An axis that was merged into an inner one stays at 0.
     for (int a = 0; a < stage->axis_count; a++)
         bind_variable(lowering, stage->axes[a].position, loop_index(&lowering->builder, 0));
+}
+
+void lower_stage(Lowering *lowering, const Stage *stage) {
+    Inst *condition = has_points(lowering, stage);
+    Outside outside = enter(lowering, condition ? &loop_if(&lowering->builder, condition)->body
+                                                : lowering->builder.block);
+    begin_stage(lowering, stage);
     lower_inside(lowering, 0);
     leave(lowering, outside);
 }

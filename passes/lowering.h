@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     Inst *main, *tail;   // variables, for the two loops over the lanes' level
     Inst *total, *error; // of a long sum: the blocks so far, and what adding them lost
+    Inst *greatest;      // with Sink.greatest: the value that `main` is relative to so far
 } Accumulator;
 
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     int lanes;
     Inst *mask; // NULL when all lanes are wanted
     bool in_tail;
+    const Size *lane_start; // on a GPU: the first lane is a multiple of `lanes` past it
 } Lowering;
 
 // What entering a block changes, for leaving it again.
@@ -48,6 +50,15 @@ typedef struct {
     Block *block;
     int binding_count;
 } Outside;
+
+// Kernels and scans: passes/lower.c.
+
+Lowering lowering_create(const Schedule *schedule);   // with a program that has no functions yet
+Inst *lower_plain(Lowering *lowering, InstKind kind); // an instruction without operands
+Outside enter_steps(Lowering *lowering, const Item *scan);
+const Size *count_tiles(SizePool *pool, Splits splits);
+void bind_tile(Lowering *lowering, Splits splits, Inst *number);
+const struct LibraryCall *lower_library_call(Job *job, const Stage *stage);
 
 // Sizes and addresses: passes/lower_index.c.
 
@@ -81,8 +92,13 @@ void store_place(Lowering *lowering, Place place, Inst *value);
 int64_t reduction_block(const Stage *stage);
 void begin_reductions(Lowering *lowering);
 void accumulate(Lowering *lowering, int sink);
+Inst *fold_lanes(LoopBuilder *builder, Op op, Inst *value, int lanes); // by halves, to that many
 void end_reduction_block(Lowering *lowering);
-void end_reductions(Lowering *lowering);
+void end_reductions(Lowering *lowering); // stores each one's result
+
+// What this thread has reduced, with as many lanes as the results have. With Sink.greatest it needs
+// that sink's final result.
+Inst *reduced_value(Lowering *lowering, int sink, Inst *greatest);
 
 // Products: passes/lower_product.c.
 
@@ -94,7 +110,13 @@ int tile_rows(const Lowering *lowering);
 void lower_products(Lowering *lowering, Inst *first, Inst *end, Inst *wanted);
 Inst *load_column(Lowering *lowering, const Term *term);
 
-// passes/lower_stage.c.
+// Stages: passes/lower_stage.c.
+
 void lower_stage(Lowering *lowering, const Stage *stage);
+void begin_stage(Lowering *lowering, const Stage *stage);
+
+// The terms that belong inside just this many loops; with `wanted`, only those marked there.
+void lower_terms(Lowering *lowering, int depth, const bool *wanted);
+void lower_sinks(Lowering *lowering);
 
 #endif

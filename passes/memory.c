@@ -1,7 +1,7 @@
 // Memory planning: gives each array its strides and its place.
 //
 // An array that stays within a kernel shrinks to one tile. The others share scratch when their
-// lives do not overlap.
+// lives do not overlap. For a GPU, passes/gpu/on_chip.c has seen to the first kind.
 #include "passes/schedule.h"
 
 enum { ALIGNMENT = 64, STACK_ARRAY_BYTES = 64, STACK_ARRAYS = 32 };
@@ -108,23 +108,24 @@ static void find_lives(Planner *planner, Items items) {
 }
 
 // Every access within the kernel indexes the same dimension by each split.
-static void shrink_to_tile(Job *job, const Item *kernel, Array *array, Shape *kept) {
+Shape array_tile(Job *job, const Item *kernel, const Array *array, const Size **origin) {
+    Shape kept = array->shape;
     Stages stages = item_stages(job, kernel);
     FOR_EACH (stage, stages) {
         FOR_EACH (access, stage->accesses) {
             for (int a = 0; a < stage->axis_count && access->writes && access->place.array == array;
                  a++) {
                 const Axis *axis = &stage->axes[a];
-                for (int d = 0; d < kept->rank && axis->split; d++) {
+                for (int d = 0; d < kept.rank && axis->split; d++) {
                     if (access->place.index[d] == axis->position->size) {
-                        kept->dims[d] = axis->split->tile;
-                        array->origin[d] = axis->split->start;
+                        kept.dims[d] = axis->split->tile;
+                        origin[d] = axis->split->start;
                     }
                 }
             }
         }
     }
-    array->kind = ARRAY_LOCAL;
+    return kept;
 }
 
 static const Size *uncrowded(const Array *array, const Size *stride) {
@@ -136,30 +137,38 @@ static const Size *uncrowded(const Array *array, const Size *stride) {
     return crowds ? size_plus(stride, ALIGNMENT / bytes) : stride;
 }
 
-// Sets the array's strides, and returns how many bytes it takes.
-static const Size *lay_out(const Planner *planner, Array *array) {
-    const Schedule *schedule = planner->schedule;
-    const Life *life = &planner->lives[array->id];
-    Shape kept = array->shape;
-    if (array->kind == ARRAY_SHARED && life->kernels == 1 && life->is_read &&
-        life->kernel->splits.count)
-        shrink_to_tile(schedule->job, life->kernel, array, &kept);
-
-    const Size *elements = size_constant(schedule->sizes, 1);
-    for (int d = kept.rank - 1; d >= 0; d--) {
-        if (d + 1 == life->streams && !life->stays_dense)
-            elements = uncrowded(array, elements);
-        bool single = array->in_place && d == 0;
-        array->strides[d] = single ? size_constant(schedule->sizes, 0) : elements;
-        elements = single ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
-    }
-    return size_round_up(size_times(elements, dtype_bytes(array->dtype)), ALIGNMENT);
-}
-
 static void take_strides(const Schedule *schedule, Array *array) {
     const Size *const *strides = schedule->graph->parameters.items[array->id].strides;
     for (int d = 0; d < array->shape.rank && strides; d++)
         array->strides[d] = size_resolve(strides[d]);
+}
+
+const Size *array_lay_out(const Schedule *schedule, Array *array, Shape kept, Padding padding) {
+    const Size *elements = size_constant(schedule->sizes, 1);
+    for (int d = kept.rank - 1; d >= 0; d--) {
+        if (padding.widen && d == padding.dim)
+            elements = padding.widen(array, elements);
+        bool single = array->in_place && d == 0;
+        array->strides[d] = single ? size_constant(schedule->sizes, 0) : elements;
+        elements = single ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
+    }
+    if (array->kind == ARRAY_PARAMETER)
+        take_strides(schedule, array);
+    return size_times(elements, dtype_bytes(array->dtype));
+}
+
+static const Size *lay_out(const Planner *planner, Array *array) {
+    const Schedule *schedule = planner->schedule;
+    const Life *life = &planner->lives[array->id];
+    Shape kept = array->shape;
+    bool is_cpu = !schedule->target->gpu;
+    if (is_cpu && array->kind == ARRAY_SHARED && life->kernels == 1 && life->is_read &&
+        life->kernel->splits.count) {
+        kept = array_tile(schedule->job, life->kernel, array, array->origin);
+        array->kind = ARRAY_LOCAL;
+    }
+    Padding padding = {life->streams - 1, is_cpu && !life->stays_dense ? uncrowded : NULL};
+    return size_round_up(array_lay_out(schedule, array, kept, padding), ALIGNMENT);
 }
 
 typedef VEC(Slot *) Slots;
@@ -207,7 +216,8 @@ static void place_scratch(Planner *planner) {
     FOR_EACH (array, planner->by_birth) {
         const Size *bytes = lay_out(planner, array);
         const Life *life = &planner->lives[array->id];
-        if (suits_stack(array, life, bytes) && on_stack++ < STACK_ARRAYS) {
+        if (!schedule->target->gpu && suits_stack(array, life, bytes) &&
+            on_stack++ < STACK_ARRAYS) {
             array->kind = ARRAY_STACK;
             array->stack_elements = bytes->constant / dtype_bytes(array->dtype);
             continue;
@@ -235,11 +245,9 @@ void schedule_memory(Schedule *schedule) {
         size_constant(schedule->sizes, 0);
     find_lives(&planner, schedule->run);
     FOR_EACH (array, schedule->arrays) {
-        if (array->kind == ARRAY_SHARED)
+        if (array->kind > ARRAY_RESULT && array->kind != ARRAY_PREPARED)
             continue;
         const Size *bytes = lay_out(&planner, array);
-        if (array->kind == ARRAY_PARAMETER)
-            take_strides(schedule, array);
         if (array->kind == ARRAY_PREPARED)
             append_to(&schedule->prepared_bytes, array, bytes);
     }

@@ -2,6 +2,7 @@
 
 #include "ir/graph_text.h"
 #include "ir/verify.h"
+#include "passes/gpu/gpu.h"
 #include "passes/gradient.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
@@ -68,8 +69,7 @@ static void run(Pass *pass, Graph *graph, const Target *target) {
     graph_verify(graph, FAILURE_INTERNAL);
 }
 
-static Schedule *make_schedule(Graph *graph, const Target *target) {
-    Schedule *schedule = schedule_fuse(graph, target);
+static void schedule_for_cpu(Schedule *schedule) {
     schedule_order(schedule);
     schedule_in_place(schedule);
     schedule_group(schedule);
@@ -78,11 +78,28 @@ static Schedule *make_schedule(Graph *graph, const Target *target) {
     schedule_vectorize(schedule);
     schedule_skip(schedule);
     schedule_prefetch(schedule);
+}
+
+static void schedule_for_gpu(Schedule *schedule) {
+    gpu_merge_exponentials(schedule);
+    gpu_make_matrices(schedule);
+    schedule_order(schedule);
+    schedule_in_place(schedule);
+    gpu_group(schedule);
+    gpu_tile(schedule);
+    gpu_place_on_chip(schedule);
+    schedule_memory(schedule);
+    gpu_distribute(schedule);
+}
+
+static Schedule *make_schedule(Graph *graph, const Target *target) {
+    Schedule *schedule = schedule_fuse(graph, target);
+    (target->gpu ? schedule_for_gpu : schedule_for_cpu)(schedule);
     return schedule;
 }
 
 static LoopProgram *make_program(const Schedule *schedule) {
-    LoopProgram *program = schedule_lower(schedule);
+    LoopProgram *program = (schedule->target->gpu ? gpu_lower : schedule_lower)(schedule);
     loop_verify(program, FAILURE_INTERNAL);
     return program;
 }

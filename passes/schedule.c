@@ -20,6 +20,28 @@ Stages item_stages(Job *job, const Item *item) {
     return stages;
 }
 
+bool item_has_scan(const Item *item) {
+    FOR_EACH (inner, item->body)
+        if (item_has_scan(inner))
+            return true;
+    return item->scan != NULL;
+}
+
+Array *array_create(Schedule *schedule, const char *name, DType dtype, Shape shape) {
+    Array *array = NEW(schedule->job, Array);
+    *array = (Array){.id = schedule->arrays.count,
+                     .kind = ARRAY_SHARED,
+                     .name = name,
+                     .dtype = dtype,
+                     .shape = shape};
+    VEC_PUSH(schedule->job, schedule->arrays, array);
+    return array;
+}
+
+void stage_add_access(Job *job, Stage *stage, Access access) {
+    VEC_PUSH(job, stage->accesses, job_copy(job, &access, 1, sizeof access));
+}
+
 const Stage *item_library_call(const Item *item) {
     const Stage *stage = item->kind == ITEM_KERNEL ? item->body.items[0]->stage : item->stage;
     return stage && stage->call ? stage : NULL;
@@ -51,6 +73,15 @@ bool stages_conflict(const Stage *a, const Stage *b) {
     return false;
 }
 
+bool items_conflict(Job *job, const Item *a, const Item *b) {
+    Stages ours = item_stages(job, a), theirs = item_stages(job, b);
+    FOR_EACH (our, ours)
+        FOR_EACH (their, theirs)
+            if (stages_conflict(our, their))
+                return true;
+    return false;
+}
+
 bool stage_reduces(const Stage *stage) {
     for (int a = 0; a < stage->axis_count; a++)
         if (stage->axes[a].reduced)
@@ -69,6 +100,14 @@ double stage_panel_bytes(const Stage *stage) {
     double bytes = 0;
     FOR_EACH (product, stage->products)
         bytes += shape_estimate(&product->panel.array->shape) * dtype_bytes(product->dot->dtype);
+    return bytes;
+}
+
+double item_panel_bytes(Job *job, const Item *item) {
+    double bytes = 0;
+    Stages stages = item_stages(job, item);
+    FOR_EACH (stage, stages)
+        bytes += stage_panel_bytes(stage);
     return bytes;
 }
 

@@ -1,11 +1,12 @@
-// A schedule: the form between graph IR and loop IR, in which the CPU's passes make their choices.
+// A schedule: the form between graph IR and loop IR, in which the passes make their choices.
 //
 //   stage   one loop nest. It evaluates terms, which are nodes at an index, and sinks some of them
 //           into arrays. A value that stays within a stage never reaches memory.
 //   kernel  stages and scans that run back to back on one tile of the axes that they all share.
 //           Threads take whole tiles. An array that stays within a kernel is only a tile large.
 //
-// Each pass below fills in more of it.
+// Each pass below fills in more of it. A GPU has passes of its own, in passes/gpu/, and there a
+// whole block of threads can do what one thread does on a CPU.
 #ifndef FUSEC_PASSES_SCHEDULE_H
 #define FUSEC_PASSES_SCHEDULE_H
 
@@ -24,7 +25,7 @@ typedef enum {
     ARRAY_PARAMETER,
     ARRAY_RESULT,
     ARRAY_SHARED,   // in scratch
-    ARRAY_LOCAL,    // one tile, in a thread's own scratch
+    ARRAY_LOCAL,    // one tile, in a thread's own scratch or on a GPU's chip
     ARRAY_STACK,    // a few elements within a kernel, which the back end may keep in registers
     ARRAY_PREPARED, // computed once, from bound parameters
 } ArrayKind;
@@ -100,11 +101,13 @@ struct Product {
 
 typedef enum { SINK_STORE, SINK_REDUCE, SINK_SCATTER, SINK_CHECK } SinkKind;
 
-typedef struct {
+typedef struct Sink {
     SinkKind kind;
     const Node *node;
     Term *in[3]; // the value; then a scatter's lookup, or a check's details
     Place place;
+    // Of a sum: it adds up exp(value - greatest), where that is this earlier sink's result.
+    const struct Sink *greatest;
 } Sink;
 
 typedef struct {
@@ -131,6 +134,11 @@ typedef struct {
     bool tail_masked;
     bool has_rows;   // the last level runs over the rows of the products' tiles
     bool alternates; // in odd steps the panels are read from the end, which is still in cache
+
+    // On a GPU: how many threads share a point's reduction or products, and whether they are
+    // neighbours. If not, neighbours have neighbouring points.
+    int group;
+    bool group_is_adjacent;
 } Nest;
 
 // What a stage leaves out where a condition is false. The flags are by term id.
@@ -144,9 +152,12 @@ typedef struct {
 typedef enum {
     STAGE_PLAIN, // other work of the same extents may join it
     STAGE_CLOSED,
-    STAGE_START, // gives a state its first value, just before the scan
+    STAGE_START,  // gives a state its first value, just before the scan
+    STAGE_FINISH, // copies a state's last value out, just after the scan
     STAGE_PACK,
-    STAGE_LIBRARY, // no loops, only `call` and its accesses: the operands, then the result
+    // `call` does the work. A composite has only accesses: the operands, then the result. A dot has
+    // axes, and one sink of its two loads.
+    STAGE_LIBRARY,
 } StageKind;
 
 struct Stage {
@@ -168,10 +179,18 @@ struct Split {
     const Size *extent;
     VEC(Axis *) axes; // one of each stage, in order
     const Size *tile;
+    int64_t most_tiles; // a bound on their count, where sizes cannot prove one; or 0
     const Atom *number; // of the tile; its limit is their count
     const Size *start, *length;
 };
 typedef VEC(Split *) Splits;
+
+// Which of a GPU's threads share the points of a kernel's stages.
+typedef enum {
+    TEAM_BLOCK,  // a block takes a tile
+    TEAM_THREAD, // a single thread does
+    TEAM_GRID,   // there is one stage and no tiles, and all blocks share it
+} Team;
 
 typedef enum { ITEM_STAGE, ITEM_SCAN, ITEM_KERNEL } ItemKind;
 
@@ -185,6 +204,13 @@ struct Item {
     Items body;       // of a scan or a kernel
     Splits splits;    // of a kernel; with none, one thread runs it
     bool waits;       // a barrier comes first
+
+    // On a GPU.
+    Recurrence recurrence; // of a scan
+    Team team;             // of a kernel
+    int threads;           // of a block
+    int on_chip_bytes;     // of a launch: a kernel or a cooperative scan, within no other
+    Stages preloads;       // of a kernel: they bring its tile of each panel on chip
 };
 
 struct Schedule {
@@ -214,6 +240,24 @@ LoopProgram *schedule_lower(const Schedule *schedule);
 
 Item *item_create(Job *job, Item model);
 Stages item_stages(Job *job, const Item *item);
+bool item_has_scan(const Item *item);
+Array *array_create(Schedule *schedule, const char *name, DType dtype, Shape shape);
+void stage_add_access(Job *job, Stage *stage, Access access);
+
+// Strides and origins: passes/memory.c.
+
+// Gaps along one dimension: `widen` gives its stride from the least one. Zeroed, there are none.
+typedef struct {
+    int dim;
+    const Size *(*widen)(const Array *array, const Size *stride);
+} Padding;
+
+// Sets the strides for keeping this much of the array, and returns how many bytes that takes.
+const Size *array_lay_out(const Schedule *schedule, Array *array, Shape kept, Padding padding);
+
+// The part of an array that one tile of the kernel has, if no other kernel uses the array. It
+// fills in where each dimension's part starts.
+Shape array_tile(Job *job, const Item *kernel, const Array *array, const Size **origin);
 
 // The library call that the item is or consists of, or NULL.
 const Stage *item_library_call(const Item *item);
@@ -223,10 +267,12 @@ const Size *place_offset(SizePool *pool, Place place); // once memory is planned
 
 // Whether either writes an array that the other touches.
 bool stages_conflict(const Stage *a, const Stage *b);
+bool items_conflict(Job *job, const Item *a, const Item *b);
 bool term_selects_on(const Term *term, const Term *condition);
 bool stage_reduces(const Stage *stage);
 unsigned stage_panel_axes(const Stage *stage);
 double stage_panel_bytes(const Stage *stage);
+double item_panel_bytes(Job *job, const Item *item);
 
 // How many of a scan's iterations come before the one at `step`.
 const Size *scan_progress(const Item *scan);

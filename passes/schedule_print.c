@@ -54,14 +54,18 @@ static void print_sink(Text *text, const Sink *sink) {
         print_place(text, sink->place);
         text_print(text, sink->kind == SINK_STORE ? " <-" : " <- ");
     }
-    text_print(text, "%s", sink->kind == SINK_STORE ? "" : op_info(sink->node->op)->name);
-    print_operands(text, sink->in, 1);
+    text_print(text, "%s",
+               sink->kind == SINK_STORE ? ""
+               : sink->greatest         ? "sum of shifted exp"
+                                        : op_info(sink->node->op)->name);
+    print_operands(text, sink->in, sink->node->op == OP_DOT ? 2 : 1);
 }
 
 static void print_stage_head(Text *text, const Stage *stage) {
     const Nest *nest = &stage->nest;
     if (stage->call)
-        text_print(text, "library %s", stage->call->attr.text);
+        text_print(text, "library %s",
+                   stage->call->op == OP_DOT ? "product" : stage->call->attr.text);
     else
         text_print(text, "%s", stage->kind == STAGE_PACK ? "pack" : "stage");
     for (int a = 0; a < stage->axis_count; a++) {
@@ -69,9 +73,21 @@ static void print_stage_head(Text *text, const Stage *stage) {
                    stage->axes[a].position->name);
         size_print(text, stage->axes[a].extent);
     }
-    if (nest->lane_level >= 0)
+    if (nest->group > 1)
+        text_print(text, "; %d threads a point", nest->group);
+    if (nest->lane_level >= 0 && !stage->call)
         text_print(text, "; %d lanes along %s", nest->lanes ? nest->lanes : nest->tail_lanes,
                    nest->levels[nest->lane_level].axis->position->name);
+}
+
+static const char *const recurrences[] = {"", ", block", ", cooperative", ", stepwise"};
+
+static void print_launch_head(Text *text, const Item *kernel) {
+    static const char *const teams[] = {[TEAM_BLOCK] = "a block a tile",
+                                        [TEAM_THREAD] = "a thread a tile",
+                                        [TEAM_GRID] = "all blocks"};
+    text_print(text, "kernel of %d threads, %s%s", kernel->threads, teams[kernel->team],
+               kernel->splits.count ? " of " : "");
 }
 
 static void print_head(Text *text, const Item *item) {
@@ -80,7 +96,10 @@ static void print_head(Text *text, const Item *item) {
     } else if (item->scan) {
         text_print(text, "scan %s < ", item->step->name);
         size_print(text, scan_iterations(item->scan));
-        text_print(text, "%s", item->scan->attr.reverse ? ", reversed" : "");
+        text_print(text, "%s%s", item->scan->attr.reverse ? ", reversed" : "",
+                   recurrences[item->recurrence]);
+    } else if (item->threads) {
+        print_launch_head(text, item);
     } else {
         text_print(text, "kernel %s",
                    item->splits.count        ? "in tiles of "
@@ -123,6 +142,12 @@ static void print_items(Text *text, Items items, int depth) {
         text_indent(text, depth);
         print_head(text, item);
         text_print(text, " {\n");
+        FOR_EACH (preload, item->preloads) {
+            text_indent(text, depth + 1);
+            text_print(text, "preload ");
+            print_array(text, preload->sinks.items[0]->place.array);
+            text_print(text, "\n");
+        }
         if (item->stage)
             print_stage_body(text, item->stage, depth + 1);
         print_items(text, item->body, depth + 1);

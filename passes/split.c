@@ -3,7 +3,12 @@
 // how many threads turn up, so neither does the result.
 #include "passes/passes.h"
 
+#include <math.h>
+
 enum { LONG_REDUCTION = 1 << 15, PARTS_A_THREAD = 4, RESULTS_A_THREAD = 32 };
+
+// On a GPU.
+enum { COLUMNS_A_BLOCK = 128, ELEMENTS_A_BLOCK = 4096 };
 
 // Columns are reduced a few vectors at a time, so each row is a stream of memory. Only so many
 // streams are fetched ahead.
@@ -38,9 +43,32 @@ static unsigned real_axes(const Node *node) {
     return axes;
 }
 
+// A block takes a row, or a warp's vectors of columns.
+static const Size *part_length_on_gpu(SizePool *pool, const Node *node, int dim, const Gpu *gpu) {
+    const Shape *shape = &node->in[0]->shape;
+    bool keeps_columns = !(node->attr.axes >> (shape->rank - 1) & 1);
+    double blocks = ceil(shape_estimate(&node->shape) / (keeps_columns ? COLUMNS_A_BLOCK : 1));
+    const Size *each = size_constant(pool, 1);
+    for (int d = 0; d < shape->rank; d++)
+        each = node->attr.axes >> d & 1 ? size_mul(each, size_ceiling(shape->dims[d])) : each;
+    double block_elements = shape_estimate(shape) / fmax(1, blocks);
+    // Within a scan, parts would cost each step a launch or a grid barrier.
+    bool is_long =
+        size_is_constant(each) || node->region->depth > 0 ? block_elements > LONG_REDUCTION : true;
+    if (blocks < 1 || blocks >= gpu->multiprocessors || !is_long)
+        return NULL;
+    double slice = block_elements / size_estimate(shape->dims[dim]);
+    const Size *parts =
+        size_constant(pool, (int64_t)ceil(PARTS_A_THREAD * gpu->multiprocessors / blocks));
+    return size_max(size_constant(pool, (int64_t)ceil(ELEMENTS_A_BLOCK / fmax(1, slice))),
+                    size_ceil_div(shape->dims[dim], parts));
+}
+
 // How many elements along `dim` a part has; NULL if the reduction is better left whole.
 static const Size *part_length(SizePool *pool, const Node *node, int dim, const Target *target) {
     const Size *length = node->in[0]->shape.dims[dim];
+    if (target->gpu)
+        return part_length_on_gpu(pool, node, dim, target->gpu);
     if (strides_through_memory(node, target)) {
         double rows_a_step = shape_estimate(&node->in[0]->shape) / shape_estimate(&node->shape) /
                              size_estimate(length);

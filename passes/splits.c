@@ -162,7 +162,7 @@ static Split *split_from(Search *search, int first_axis) {
     return split;
 }
 
-Splits find_splits(const Schedule *schedule, const Item *kernel) {
+static Splits find_splits(const Schedule *schedule, const Item *kernel) {
     Search search = {
         .job = schedule->job, .kernel = kernel, .stages = item_stages(schedule->job, kernel)};
     search.taken = NEW_ARRAY(search.job, unsigned, search.stages.count);
@@ -174,6 +174,46 @@ Splits find_splits(const Schedule *schedule, const Item *kernel) {
             VEC_PUSH(search.job, splits, split);
     }
     return splits;
+}
+
+Item *kernel_of(const Schedule *schedule, Items first, Items second) {
+    Item *kernel = item_create(schedule->job, (Item){.kind = ITEM_KERNEL});
+    for (int i = 0; i < first.count + second.count; i++)
+        VEC_PUSH(schedule->job, kernel->body,
+                 i < first.count ? first.items[i] : second.items[i - first.count]);
+    kernel->splits = find_splits(schedule, kernel);
+    return kernel;
+}
+
+void start_tiles(const Item *kernel) {
+    FOR_EACH (split, kernel->splits) {
+        split->tile = size_max(size_constant(split->extent->pool, 1), size_ceiling(split->extent));
+        FOR_EACH (axis, split->axes)
+            axis->split = split;
+    }
+}
+
+double tile_estimate(const Axis *axis) {
+    return size_estimate(axis->split ? axis->split->tile : axis->extent);
+}
+
+const Size *tile_count(const Split *split) {
+    bool whole =
+        size_at_most(split->extent, split->tile) || split->tile == size_ceiling(split->extent);
+    return whole ? size_constant(split->tile->pool, 1) : size_ceil_div(split->extent, split->tile);
+}
+
+void number_tiles(const Schedule *schedule, const Item *kernel) {
+    FOR_EACH (split, kernel->splits) {
+        const Size *count = tile_count(split);
+        bool whole = size_is(count, 1);
+        split->number = size_new_variable(schedule->sizes,
+                                          job_format(schedule->job, "tile%d", split_index), count);
+        split->start =
+            whole ? size_constant(schedule->sizes, 0) : size_mul(split->number->size, split->tile);
+        split->length =
+            whole ? split->extent : size_min(split->tile, size_sub(split->extent, split->start));
+    }
 }
 
 SplitRole split_role(SizePool *pool, Stages stages, const Split *split) {

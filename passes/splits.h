@@ -5,8 +5,14 @@
 
 #include "passes/schedule.h"
 
-// For the items in the body of `kernel`, outermost first.
-Splits find_splits(const Schedule *schedule, const Item *kernel);
+// A kernel of the two runs of items, with all the splits that they allow, outermost first.
+Item *kernel_of(const Schedule *schedule, Items first, Items second);
+
+// Tiling starts with one tile that has everything, shrinks it, and ends by numbering the tiles.
+void start_tiles(const Item *kernel);
+double tile_estimate(const Axis *axis); // of its extent within a tile
+const Size *tile_count(const Split *split);
+void number_tiles(const Schedule *schedule, const Item *kernel);
 
 // What a split is to the stages of its kernel.
 typedef struct {

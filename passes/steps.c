@@ -24,7 +24,7 @@ static bool is_weighted_product(const Node *node) {
 
 static bool gains_from_more_rows(const Survey *survey, const Node *dot) {
     const Size *rows = dot_rows(dot, survey->graph->sizes);
-    return !size_is_constant(rows) ||
+    return survey->target->gpu || !size_is_constant(rows) ||
            rows->constant < (int64_t)ROWS_THAT_FILL_A_TILE * survey->target->threads;
 }
 

@@ -17,10 +17,6 @@ typedef struct {
     Stages stages;
 } Tiling;
 
-static double tile_estimate(const Axis *axis) {
-    return size_estimate(axis->split ? axis->split->tile : axis->extent);
-}
-
 // The bytes of an array that one tile touches in one step; 0 if tiling does not shrink them.
 static double access_bytes(const Stage *stage, Place place) {
     double bytes = dtype_bytes(place.array->dtype);
@@ -82,12 +78,6 @@ static void fit_cache(const Tiling *tiling, Split *split, SplitRole role) {
     split->tile = size_min(split->tile, size_constant(tiling->schedule->sizes, tile));
 }
 
-static const Size *tile_count(const Split *split) {
-    bool whole =
-        size_at_most(split->extent, split->tile) || split->tile == size_ceiling(split->extent);
-    return whole ? size_constant(split->tile->pool, 1) : size_ceil_div(split->extent, split->tile);
-}
-
 static int64_t gcd(int64_t a, int64_t b) {
     return b ? gcd(b, a % b) : a;
 }
@@ -122,11 +112,7 @@ static bool prefers_columns(const Tiling *tiling) {
 
 static void tile_kernel(const Schedule *schedule, Item *kernel) {
     Tiling tiling = {schedule, kernel, item_stages(schedule->job, kernel)};
-    FOR_EACH (split, kernel->splits) {
-        split->tile = size_max(size_constant(schedule->sizes, 1), size_ceiling(split->extent));
-        FOR_EACH (axis, split->axes)
-            axis->split = split;
-    }
+    start_tiles(kernel);
     FOR_EACH (split, kernel->splits)
         fit_cache(&tiling, split, split_role(schedule->sizes, tiling.stages, split));
     bool columns_first = prefers_columns(&tiling);
@@ -139,25 +125,13 @@ static void tile_kernel(const Schedule *schedule, Item *kernel) {
     }
 }
 
-static void number_tiles(const Schedule *schedule, Split *split, int position) {
-    const Size *count = tile_count(split);
-    bool whole = size_is(count, 1);
-    split->number =
-        size_new_variable(schedule->sizes, job_format(schedule->job, "tile%d", position), count);
-    split->start =
-        whole ? size_constant(schedule->sizes, 0) : size_mul(split->number->size, split->tile);
-    split->length =
-        whole ? split->extent : size_min(split->tile, size_sub(split->extent, split->start));
-}
-
 static void tile_items(const Schedule *schedule, Items items) {
     FOR_EACH (item, items) {
         if (item->kind == ITEM_SCAN)
             tile_items(schedule, item->body);
         else
             tile_kernel(schedule, item);
-        FOR_EACH (split, item->splits)
-            number_tiles(schedule, split, split_index);
+        number_tiles(schedule, item);
     }
 }
 

@@ -1,95 +1,18 @@
-// Turns each stage's axes into a nest: merges the axes that memory does not tell apart, picks the
-// one that vectors run along, and orders the loops.
+// Turns each stage's axes into a nest: picks the level that vectors run along, and orders the
+// loops.
+#include "passes/levels.h"
 #include "passes/products.h"
-#include "passes/schedule.h"
 
 #include <math.h>
 
 // In instructions.
 enum { GATHER_COST_A_LANE = 2, HORIZONTAL_COST = 16, MOST_UNROLLED_COST = 1200 };
 
-typedef struct {
-    const Schedule *schedule;
-    Stage *stage;
-    VEC(const Size *) offsets; // of every access
-    VEC(const Size *) indices; // that are used as values
-    int lanes;                 // of one register
-} Nesting;
-
-static void collect_sizes(Nesting *nesting) {
-    const Schedule *schedule = nesting->schedule;
+static int register_lanes(const Target *target, const Stage *stage) {
     DType widest = DTYPE_F32;
-    FOR_EACH (access, nesting->stage->accesses)
-        VEC_PUSH(schedule->job, nesting->offsets, place_offset(schedule->sizes, access->place));
-    FOR_EACH (term, nesting->stage->terms) {
-        if (term->kind == TERM_INDEX)
-            VEC_PUSH(schedule->job, nesting->indices, term->size);
+    FOR_EACH (term, stage->terms)
         widest = term->axes && term->node->dtype == DTYPE_F64 ? DTYPE_F64 : widest;
-    }
-    nesting->lanes = nesting->stage->products.count ? nesting->stage->products.items[0]->lanes
-                                                    : target_lanes(schedule->target, widest);
-}
-
-static Level level_of(SizePool *pool, const Stage *stage, int a) {
-    JOB_ASSERT(size_pool_job(pool), a >= 0 && a < MAX_AXES);
-    const Axis *axis = &stage->axes[a];
-    return (Level){axis, 1U << a, axis->split ? axis->split->start : size_constant(pool, 0),
-                   axis->split ? axis->split->length : axis->extent};
-}
-
-static bool steps_evenly(const Size *size, const Axis *outer, const Level *inner) {
-    const Size *long_stride = size_stride(size, outer->position),
-               *stride = size_stride(size, inner->axis->position);
-    return long_stride && stride && long_stride == size_mul(stride, inner->length);
-}
-
-static bool can_merge(const Nesting *nesting, const Axis *outer, const Level *inner) {
-    const Stage *stage = nesting->stage;
-    if (outer->reduced != inner->axis->reduced || !size_is(inner->begin, 0) ||
-        stage->products.count)
-        return false;
-    for (int a = 0; a < stage->axis_count; a++)
-        if (size_mentions(stage->axes[a].extent, outer->position) ||
-            size_mentions(stage->axes[a].extent, inner->axis->position))
-            return false;
-    FOR_EACH (offset, nesting->offsets)
-        if (!steps_evenly(offset, outer, inner))
-            return false;
-    FOR_EACH (index, nesting->indices)
-        if (!steps_evenly(index, outer, inner))
-            return false;
-    return true;
-}
-
-// A merged level runs its inner axis past its extent, and holds the outer ones at 0.
-static int merged_levels(const Nesting *nesting, Level *levels) {
-    int count = 0;
-
-    for (int a = nesting->stage->axis_count - 1; a >= 0; a--) {
-        Level level = level_of(nesting->schedule->sizes, nesting->stage, a);
-        Level *inner = count ? &levels[count - 1] : NULL;
-        if (inner && can_merge(nesting, level.axis, inner))
-            *inner =
-                (Level){inner->axis, inner->axes | level.axes, size_mul(level.begin, inner->length),
-                        size_mul(level.length, inner->length)};
-        else
-            levels[count++] = level;
-    }
-    for (int i = 0; i < count / 2; i++) {
-        Level swap = levels[i];
-        levels[i] = levels[count - 1 - i];
-        levels[count - 1 - i] = swap;
-    }
-    return count;
-}
-
-static bool is_gathered(const Nesting *nesting, const Size *offset, const Level *level) {
-    FOR_EACH (term, nesting->stage->terms)
-        if (term->kind == TERM_LOOKUP && term->axes & level->axes &&
-            size_mentions(offset, term->variable))
-            return true;
-    const Size *stride = size_stride(offset, level->axis->position);
-    return !stride || !(size_is(stride, 0) || size_is(stride, 1));
+    return stage->products.count ? stage->products.items[0]->lanes : target_lanes(target, widest);
 }
 
 // Of one point, with vectors along this level.
@@ -99,14 +22,6 @@ static double vector_cost(const Nesting *nesting, const Level *level) {
     FOR_EACH (offset, nesting->offsets)
         cost += is_gathered(nesting, offset, level) ? GATHER_COST_A_LANE * length : 0;
     return (cost + (level->axis->reduced ? HORIZONTAL_COST : 0)) / length;
-}
-
-// Lanes must not scatter to one element, and the lanes' loop must be free to move inwards.
-static bool can_vectorize(const Stage *stage, const Level *level) {
-    for (int a = 0; a < stage->axis_count; a++)
-        if (size_mentions(stage->axes[a].extent, level->axis->position))
-            return false;
-    return !(level->axis->reduced && stage->sinks.items[0]->kind == SINK_SCATTER);
 }
 
 static int choose_lane_level(const Nesting *nesting, const Level *levels, int count) {
@@ -144,7 +59,7 @@ static int depth_of(const Stage *stage, const Level *level, bool is_lanes, bool 
 
 static void order_levels(Stage *stage, const Level *levels, int count, int lanes, int rows) {
     Nest *nest = &stage->nest;
-    *nest = (Nest){.lane_level = -1, .has_rows = rows >= 0};
+    *nest = (Nest){.lane_level = -1, .group = 1, .has_rows = rows >= 0};
     for (int depth = 0; depth <= 5; depth++) {
         for (int l = 0; l < count; l++) {
             if (depth_of(stage, &levels[l], l == lanes, l == rows) != depth)
@@ -167,24 +82,10 @@ static int unrolling(const Nesting *nesting, const Level *level) {
     return unroll;
 }
 
-static int power_of_two_above(int64_t n, int most) {
-    int power = 1;
-    while (power < n && power < most)
-        power *= 2;
-    return power;
-}
-
-static bool is_multiple(const Size *size, int64_t of) {
-    const Atom *atom = size_as_atom(size);
-    if (atom && (atom->kind == ATOM_MIN || atom->kind == ATOM_MAX))
-        return is_multiple(atom->a, of) && is_multiple(atom->b, of);
-    return size_is(size_mod(size, size_constant(size->pool, of)), 0);
-}
-
 // The lanes of the loop over the last `left` elements. Where they come to a power of two of
 // registers, that is one step.
 static int tail_lanes(int64_t left, int register_lanes, int most) {
-    int lanes = power_of_two_above(left, most);
+    int lanes = power_of_two_above((double)left, most);
     return lanes <= register_lanes || lanes - left < register_lanes ? lanes : register_lanes;
 }
 
@@ -208,8 +109,8 @@ static void choose_lanes(const Nesting *nesting, Nest *nest) {
 }
 
 static void vectorize(const Schedule *schedule, Stage *stage) {
-    Nesting nesting = {.schedule = schedule, .stage = stage};
-    collect_sizes(&nesting);
+    Nesting nesting = nesting_of(schedule, stage);
+    nesting.lanes = register_lanes(schedule->target, stage);
     Level levels[MAX_AXES];
     int count = merged_levels(&nesting, levels);
     order_levels(stage, levels, count, choose_lane_level(&nesting, levels, count),

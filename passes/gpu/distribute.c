@@ -1,0 +1,136 @@
+// Shares each stage's points among its team's threads: which level has lanes, and how many threads
+// work on one point's reduction or products.
+#include "passes/gpu/gpu.h"
+#include "passes/levels.h"
+#include "passes/products.h"
+
+#include <math.h>
+
+enum {
+    STEPS_A_THREAD = 4,      // of a reduction, before it pays to share it among more threads
+    THREADS_A_SECTOR = 8,    // whose vectors together are one request to memory
+    RESIDENT_THREADS = 1024, // that keep a multiprocessor busy
+};
+
+static double level_points(const Nest *nest, int first, int end) {
+    double points = 1;
+    for (int l = first; l < end; l++)
+        points *=
+            ceil(size_estimate(nest->levels[l].length) / (l == nest->lane_level ? nest->lanes : 1));
+    return fmax(1, points);
+}
+
+// So many that the narrowest floats fill an access. What a reduction keeps for each lane has to fit
+// the exchange.
+static int lanes_for(const Stage *stage, const Level *level) {
+    int bytes = 0;
+    FOR_EACH (access, stage->accesses) {
+        DType dtype = access->place.array->dtype;
+        if (dtype_is_float(dtype) && place_mentions(access->place, level->axis->position))
+            bytes = bytes && bytes < dtype_bytes(dtype) ? bytes : dtype_bytes(dtype);
+    }
+    int lanes = VECTOR_BYTES / (bytes ? bytes : dtype_bytes(DTYPE_F32));
+    int most = EXCHANGE_BYTES / MOST_THREADS / dtype_bytes(DTYPE_F64);
+    return stage_reduces(stage) && !level->axis->reduced && lanes > most ? most : lanes;
+}
+
+static bool is_mostly_consecutive(const Nesting *nesting, const Level *level) {
+    int balance = 0;
+    FOR_EACH (offset, nesting->offsets)
+        balance +=
+            is_gathered(nesting, offset, level) ? -1 : size_mentions(offset, level->axis->position);
+    return balance > 0;
+}
+
+// Lanes are for keeping memory busy, and must not leave a block's threads idle.
+static bool gains_from_lanes(const Nesting *nesting, const Item *kernel, const Level *level) {
+    const Stage *stage = nesting->stage;
+    double enough = kernel->team == TEAM_GRID ? 0 : (double)kernel->threads * nesting->lanes / 2;
+    return kernel->team != TEAM_THREAD && !stage->products.count &&
+           stage->sinks.items[0]->kind != SINK_SCATTER && can_vectorize(stage, level) &&
+           size_estimate(level->length) >= 2 * nesting->lanes &&
+           is_mostly_consecutive(nesting, level) &&
+           level_points(&stage->nest, 0, stage->nest.count) >= enough;
+}
+
+static int power_of_two_below(double n, int most) {
+    return power_of_two_above(floor(fmax(1, n) / 2) + 1, most);
+}
+
+// Neighbours that share a product read its panel as one stream, which memory off chip needs.
+static int group_for_products(const Schedule *schedule, const Item *kernel, const Stage *stage) {
+    double group = kernel->threads / level_points(&stage->nest, 0, stage->nest.count), depth = 1;
+    FOR_EACH (product, stage->products) {
+        depth = fmax(depth, size_estimate(dot_depth(product->dot, schedule->sizes)));
+        group = product->panel.array->kind == ARRAY_LOCAL ? group : fmax(group, THREADS_A_SECTOR);
+    }
+    return power_of_two_below(fmin(group, depth / (2 * STEPS_A_THREAD)), WARP);
+}
+
+static int group_for_reduction(const Gpu *gpu, const Item *kernel, const Nest *nest) {
+    double results = level_points(nest, 0, nest->first_reduced);
+    double length = level_points(nest, nest->first_reduced, nest->count);
+    bool is_grid = kernel->team == TEAM_GRID;
+    double spare = (is_grid ? gpu->multiprocessors * RESIDENT_THREADS : kernel->threads) / results;
+    if (nest->group_is_adjacent) {
+        double most = is_grid ? length / STEPS_A_THREAD : spare;
+        return power_of_two_above(fmin(length, fmax(THREADS_A_SECTOR, most)), kernel->threads);
+    }
+    // A warp's worth of neighbouring results stay side by side.
+    int most = kernel->threads / power_of_two_above(results, WARP);
+    return power_of_two_below(fmin(spare, length / STEPS_A_THREAD), most);
+}
+
+static int choose_group(const Schedule *schedule, const Item *kernel, const Stage *stage) {
+    if (stage->products.count)
+        return group_for_products(schedule, kernel, stage);
+    // One thread adds all that a scatter may send to an element, in order.
+    if (kernel->team == TEAM_THREAD || !stage_reduces(stage) ||
+        stage->sinks.items[0]->kind == SINK_SCATTER)
+        return 1;
+    return group_for_reduction(schedule->target->gpu, kernel, &stage->nest);
+}
+
+// Returns where the innermost of them went.
+static int order_levels(Nest *nest, const Level *levels, int count) {
+    int innermost = -1;
+    *nest = (Nest){.lane_level = -1, .lanes = 1};
+    for (int reduced = 0; reduced < 2; reduced++) {
+        nest->first_reduced = nest->count;
+        for (int l = 0; l < count; l++) {
+            if (levels[l].axis->reduced != reduced)
+                continue;
+            innermost = l == count - 1 ? nest->count : innermost;
+            nest->levels[nest->count++] = levels[l];
+        }
+    }
+    return innermost;
+}
+
+static void distribute(const Schedule *schedule, const Item *kernel, Stage *stage) {
+    Nesting nesting = nesting_of(schedule, stage);
+    Nest *nest = &stage->nest;
+    Level levels[MAX_AXES];
+    int innermost = order_levels(nest, levels, merged_levels(&nesting, levels));
+    nesting.lanes = innermost < 0 ? 1 : lanes_for(stage, &nest->levels[innermost]);
+    if (innermost >= 0 && gains_from_lanes(&nesting, kernel, &nest->levels[innermost])) {
+        nest->lane_level = innermost;
+        nest->lanes = nesting.lanes;
+    }
+    nest->group_is_adjacent = stage->products.count || innermost >= nest->first_reduced;
+    nest->group = choose_group(schedule, kernel, stage);
+}
+
+void gpu_distribute(Schedule *schedule) {
+    Items launches = schedule_launches(schedule);
+    FOR_EACH (launch, launches) {
+        Items kernels = launch_kernels(schedule->job, launch);
+        FOR_EACH (kernel, kernels) {
+            Stages stages = item_stages(schedule->job, kernel);
+            FOR_EACH (stage, stages)
+                distribute(schedule, kernel, stage);
+            FOR_EACH (stage, kernel->preloads)
+                distribute(schedule, kernel, stage);
+        }
+    }
+}

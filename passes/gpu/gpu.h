@@ -1,0 +1,56 @@
+// Scheduling for a GPU. It starts from the same stages as a CPU's schedule:
+//
+//   on a CPU                            on a GPU
+//   a thread takes a tile               a block does, or a thread if the tile has few points
+//   a thread's own scratch              shared memory, or registers
+//   a barrier between kernels           the next launch
+//   a scan within a kernel              RECURRENCE_BLOCK
+//   a scan that threads run together    RECURRENCE_COOPERATIVE or RECURRENCE_STEPWISE
+#ifndef FUSEC_PASSES_GPU_GPU_H
+#define FUSEC_PASSES_GPU_GPU_H
+
+#include "ir/plan.h"
+#include "passes/schedule.h"
+
+enum {
+    WARP = 32,
+    MOST_THREADS = 512,     // of a block; with more, a thread would have too few registers
+    VECTOR_BYTES = 16,      // of the widest access
+    EXCHANGE_BYTES = 16384, // on chip, kept free for the warps of a block to join their results
+};
+
+// The passes, in order. schedule_order and schedule_in_place come after the first two, and
+// schedule_memory before the last two.
+void gpu_merge_exponentials(Schedule *schedule);
+void gpu_make_matrices(Schedule *schedule);
+void gpu_group(Schedule *schedule);
+void gpu_tile(Schedule *schedule);
+void gpu_place_on_chip(Schedule *schedule);
+void gpu_distribute(Schedule *schedule);
+LoopProgram *gpu_lower(const Schedule *schedule);
+
+// The library's view of a dot's stage: passes/gpu/matrices.c.
+MatrixProduct stage_matrix_product(const Schedule *schedule, const Stage *stage);
+
+// Queries, in passes/gpu/launches.c.
+
+typedef VEC(Axis) Axes;
+
+// A finished stage that copies elements of the node's type. The places speak of the axes'
+// positions.
+Stage *copy_stage(Schedule *schedule, const Node *node, Axes axes, Place from, Place to);
+
+// Every kernel and cooperative scan that is a launch of its own.
+Items schedule_launches(const Schedule *schedule);
+Items launch_kernels(Job *job, Item *launch);
+
+// How many bytes a block has for its arrays.
+double on_chip_budget(const Gpu *gpu);
+
+// Of the panels that one of the kernel's tiles reads, if the splits have these tiles.
+double tile_panel_bytes(Job *job, const Item *kernel, const double *tiles);
+
+// Whether some panel of the kernel varies along the split.
+bool split_cuts_panels(Job *job, const Item *kernel, const Split *split);
+
+#endif

@@ -1,0 +1,86 @@
+#include "passes/gpu/gpu.h"
+
+Stage *copy_stage(Schedule *schedule, const Node *node, Axes axes, Place from, Place to) {
+    Job *job = schedule->job;
+    Stage *stage = NEW(job, Stage);
+    *stage = (Stage){.id = schedule->stage_count++, .kind = STAGE_CLOSED, .axis_count = axes.count};
+    for (int a = 0; a < axes.count; a++) {
+        stage->axes[a] = axes.items[a];
+        stage->axes[a].reduced = false;
+    }
+    Term *load = NEW(job, Term);
+    *load = (Term){.kind = TERM_LOAD,
+                   .stage = stage,
+                   .node = node,
+                   .place = from,
+                   .axes = (1U << axes.count) - 1};
+    Sink store = {.kind = SINK_STORE, .node = node, .in = {load}, .place = to};
+    VEC_PUSH(job, stage->terms, load);
+    VEC_PUSH(job, stage->sinks, job_copy(job, &store, 1, sizeof store));
+    stage_add_access(job, stage, (Access){to, false, true});
+    stage_add_access(job, stage, (Access){from, true, false});
+    return stage;
+}
+
+static void collect_launches(Job *job, Items items, Items *launches) {
+    FOR_EACH (item, items) {
+        if (item->recurrence == RECURRENCE_STEPWISE)
+            collect_launches(job, item->body, launches);
+        else if (!item_library_call(item))
+            VEC_PUSH(job, *launches, item);
+    }
+}
+
+Items schedule_launches(const Schedule *schedule) {
+    Items launches = {0};
+    collect_launches(schedule->job, schedule->prepare, &launches);
+    collect_launches(schedule->job, schedule->run, &launches);
+    return launches;
+}
+
+static void collect_kernels(Job *job, Item *item, Items *kernels) {
+    if (item->kind == ITEM_KERNEL) {
+        VEC_PUSH(job, *kernels, item);
+        return;
+    }
+    FOR_EACH (inner, item->body)
+        collect_kernels(job, inner, kernels);
+}
+
+Items launch_kernels(Job *job, Item *launch) {
+    Items kernels = {0};
+    collect_kernels(job, launch, &kernels);
+    return kernels;
+}
+
+double on_chip_budget(const Gpu *gpu) {
+    return gpu->on_chip_bytes - EXCHANGE_BYTES;
+}
+
+static bool cuts(const Split *split, int position, const Stage *stage, unsigned axes) {
+    return axes >> (split->axes.items[position] - stage->axes) & 1;
+}
+
+double tile_panel_bytes(Job *job, const Item *kernel, const double *tiles) {
+    Stages stages = item_stages(job, kernel);
+    double total = 0;
+    FOR_EACH (stage, stages) {
+        FOR_EACH (product, stage->products) {
+            const Array *panel = product->panel.array;
+            double bytes = shape_estimate(&panel->shape) * dtype_bytes(panel->dtype);
+            FOR_EACH (split, kernel->splits)
+                if (bytes > 0 && cuts(split, stage_index, stage, product->panel_axes))
+                    bytes *= tiles[split_index] / size_estimate(split->extent);
+            total += bytes;
+        }
+    }
+    return total;
+}
+
+bool split_cuts_panels(Job *job, const Item *kernel, const Split *split) {
+    Stages stages = item_stages(job, kernel);
+    FOR_EACH (stage, stages)
+        if (cuts(split, stage_index, stage, stage_panel_axes(stage)))
+            return true;
+    return false;
+}

@@ -1,0 +1,197 @@
+// Turns a GPU's schedule into kernels and the plan that launches them.
+#include "passes/gpu/lowering.h"
+
+// With more blocks than this for each multiprocessor, a block takes several tiles instead.
+enum { MOST_BLOCKS = 256 };
+
+// A stepwise scan, which the host runs: its position is an input of what is inside.
+typedef struct HostLoop {
+    const struct HostLoop *outer;
+    const Atom *step, *input;
+} HostLoop;
+
+typedef struct {
+    Lowering lowering;
+    LaunchPlan *plan;
+    const HostLoop *loop; // the innermost
+} Planner;
+
+// Within a launch.
+
+static void lower_in_tile(Launch *launch, Items items) {
+    Lowering *lowering = launch->lowering;
+    FOR_EACH (item, items) {
+        if (item->scan) {
+            Outside outside = enter_steps(lowering, item);
+            lower_in_tile(launch, item->body);
+            leave(lowering, outside);
+            continue;
+        }
+        lower_gpu_stage(launch, item->stage);
+        if (launch->kernel->team == TEAM_BLOCK)
+            lower_plain(lowering, INST_BARRIER);
+    }
+}
+
+static Outside enter_tiles(Launch *launch, const Item *kernel) {
+    Lowering *lowering = launch->lowering;
+    Outside outside = enter(lowering, lowering->builder.block);
+    launch->kernel = kernel;
+    if (kernel->team == TEAM_GRID)
+        return outside;
+    Inst *first = lower_plain(lowering, INST_BLOCK), *step = lower_plain(lowering, INST_BLOCKS);
+    if (kernel->team == TEAM_THREAD) {
+        first = loop_binary(&lowering->builder, OP_ADD,
+                            index_op(lowering, OP_MUL, first, kernel->threads),
+                            lower_plain(lowering, INST_THREAD));
+        step = index_op(lowering, OP_MUL, step, kernel->threads);
+    }
+    Inst *count = lower_size(lowering, count_tiles(lowering->schedule->sizes, kernel->splits));
+    Inst *number = enter_strided(lowering, first, count, step);
+    number->comment = kernel->team == TEAM_THREAD ? "this thread's tiles" : "this block's tiles";
+    bind_tile(lowering, kernel->splits, number);
+    return outside;
+}
+
+static void lower_preloads(Launch *launch) {
+    FOR_EACH (stage, launch->kernel->preloads)
+        lower_gpu_stage(launch, stage);
+    if (launch->kernel->preloads.count)
+        lower_plain(launch->lowering, INST_BARRIER);
+}
+
+static void lower_kernel(Launch *launch, const Item *kernel) {
+    Outside outside = enter_tiles(launch, kernel);
+    if (kernel == launch->item)
+        lower_preloads(launch);
+    lower_in_tile(launch, kernel->body);
+    leave(launch->lowering, outside);
+}
+
+static void lower_cooperative(Launch *launch, const Item *scan) {
+    Outside outside = enter_steps(launch->lowering, scan);
+    FOR_EACH (item, scan->body) {
+        (item->scan ? lower_cooperative : lower_kernel)(launch, item);
+        if (!item->scan)
+            lower_plain(launch->lowering, INST_GRID_BARRIER);
+    }
+    leave(launch->lowering, outside);
+}
+
+static void preload_for_all_steps(Launch *launch, Items kernels) {
+    FOR_EACH (kernel, kernels) {
+        if (!kernel->preloads.count)
+            continue;
+        Outside outside = enter_tiles(launch, kernel);
+        lower_preloads(launch);
+        leave(launch->lowering, outside);
+    }
+}
+
+static const LoopFunction *lower_launch(Planner *planner, Item *item) {
+    Lowering *lowering = &planner->lowering;
+    LoopProgram *program = lowering->builder.program;
+    LoopFunction *function = loop_add_function(
+        program, job_format(lowering->job, "fusec_kernel_%d", program->functions.count));
+    function->threads = item->threads;
+    function->on_chip_bytes = item->on_chip_bytes;
+    function->is_cooperative = item->scan != NULL;
+    enter_function(lowering, function);
+    for (const HostLoop *loop = planner->loop; loop; loop = loop->outer)
+        bind_variable(lowering, loop->step, lower_size(lowering, loop->input->size));
+    Launch launch = {lowering, item, function, NULL};
+    if (item->scan)
+        preload_for_all_steps(&launch, launch_kernels(lowering->job, item));
+    (item->scan ? lower_cooperative : lower_kernel)(&launch, item);
+    return function;
+}
+
+// The plan.
+
+static const Size *blocks_for_kernel(SizePool *pool, const Item *kernel) {
+    if (kernel->team == TEAM_GRID)
+        return blocks_for_stage(pool, kernel, kernel->body.items[0]->stage);
+    int tiles_a_block = kernel->team == TEAM_THREAD ? kernel->threads : 1;
+    return size_ceil_div(count_tiles(pool, kernel->splits), size_constant(pool, tiles_a_block));
+}
+
+static const Size *blocks_for_launch(const Schedule *schedule, Item *launch) {
+    const Size *blocks = size_constant(schedule->sizes, 0);
+    Items kernels = launch_kernels(schedule->job, launch);
+    FOR_EACH (kernel, kernels)
+        blocks = size_max(blocks, size_ceiling(blocks_for_kernel(schedule->sizes, kernel)));
+    int64_t most =
+        (int64_t)schedule->target->gpu->multiprocessors * (launch->scan ? 1 : MOST_BLOCKS);
+    return size_min(blocks, size_constant(schedule->sizes, most));
+}
+
+static const Size *on_host(const Planner *planner, const Size *size) {
+    for (const HostLoop *loop = planner->loop; loop; loop = loop->outer)
+        size = size_substitute(size, loop->step, loop->input->size);
+    return size;
+}
+
+static const MatrixProduct *plan_product(const Planner *planner, const Stage *stage) {
+    MatrixProduct product = stage_matrix_product(planner->lowering.schedule, stage);
+    const Size **sizes[] = {&product.batch, &product.rows, &product.columns, &product.depth};
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        *sizes[i] = on_host(planner, *sizes[i]);
+    Matrix *matrices[] = {&product.left, &product.right, &product.result};
+    for (int i = 0; i < COUNT_OF(matrices); i++) {
+        matrices[i]->byte_offset = on_host(planner, matrices[i]->byte_offset);
+        matrices[i]->line_stride = on_host(planner, matrices[i]->line_stride);
+        matrices[i]->batch_stride = on_host(planner, matrices[i]->batch_stride);
+    }
+    return job_copy(planner->lowering.job, &product, 1, sizeof product);
+}
+
+static Actions plan_items(Planner *planner, Items items);
+
+static Action plan_loop(Planner *planner, const Item *scan) {
+    HostLoop loop = {planner->loop, scan->step,
+                     size_new_input(planner->lowering.schedule->sizes, "step", 0)};
+    Action action = {.kind = ACTION_LOOP,
+                     .count = on_host(planner, scan_iterations(scan->scan)),
+                     .slot = loop.input->slot,
+                     .is_reversed = scan->scan->attr.reverse};
+    planner->plan->input_count = action.slot + 1;
+    planner->loop = &loop;
+    action.body = plan_items(planner, scan->body);
+    planner->loop = loop.outer;
+    return action;
+}
+
+static Action plan_item(Planner *planner, Item *item) {
+    if (item->recurrence == RECURRENCE_STEPWISE)
+        return plan_loop(planner, item);
+    const Stage *library = item_library_call(item);
+    if (library && library->call->op == OP_DOT)
+        return (Action){.kind = ACTION_PRODUCT, .product = plan_product(planner, library)};
+    if (library)
+        return (Action){.kind = ACTION_LIBRARY,
+                        .call = lower_library_call(planner->lowering.job, library)};
+    return (Action){.kind = ACTION_LAUNCH,
+                    .count = blocks_for_launch(planner->lowering.schedule, item),
+                    .kernel = lower_launch(planner, item)};
+}
+
+static Actions plan_items(Planner *planner, Items items) {
+    Job *job = planner->lowering.job;
+    Actions actions = {0};
+    FOR_EACH (item, items) {
+        Action action = plan_item(planner, item);
+        VEC_PUSH(job, actions, job_copy(job, &action, 1, sizeof action));
+    }
+    return actions;
+}
+
+LoopProgram *gpu_lower(const Schedule *schedule) {
+    const Graph *graph = schedule->graph;
+    Planner planner = {lowering_create(schedule), NEW(schedule->job, LaunchPlan), NULL};
+    planner.plan->buffer_count = graph->body->params.count + graph->body->outputs.count;
+    planner.plan->input_count = graph->inputs.count;
+    planner.plan->prepare = plan_items(&planner, schedule->prepare);
+    planner.plan->run = plan_items(&planner, schedule->run);
+    planner.lowering.builder.program->plan = planner.plan;
+    return planner.lowering.builder.program;
+}

@@ -1,0 +1,103 @@
+// A GPU's threads do not nest loops. Each takes numbers from one count over several levels, and
+// works out its position along each.
+#include "passes/gpu/lowering.h"
+#include "passes/levels.h"
+
+Inst *both(Lowering *lowering, Inst *a, Inst *b) {
+    return a && b ? loop_binary(&lowering->builder, OP_AND, a, b) : a ? a : b;
+}
+
+Outside enter_if(Lowering *lowering, Inst *condition) {
+    return enter(lowering, condition ? &loop_if(&lowering->builder, condition)->body
+                                     : lowering->builder.block);
+}
+
+Inst *enter_strided(Lowering *lowering, Inst *begin, Inst *end, Inst *step) {
+    bool is_known = step->kind == INST_CONST;
+    Inst *loop = loop_for(&lowering->builder, begin, end, is_known ? step->value.integer : 0);
+    if (!is_known)
+        loop->in[loop->in_count++] = step;
+    enter(lowering, &loop->body);
+    return loop;
+}
+
+Inst *quotient(Lowering *lowering, Inst *a, Inst *b) {
+    if (b->kind == INST_CONST && b->value.integer <= 1)
+        return a;
+    return loop_machine(&lowering->builder, MACHINE_UDIV, DTYPE_I64, (Inst *[]){a, b});
+}
+
+static int level_lanes(const Nest *nest, int l) {
+    return l == nest->lane_level ? nest->lanes : 1;
+}
+
+// How long the level is taken to be. An inner one is a divisor, so it is best a constant, and must
+// not depend on the others.
+static const Size *counted_length(Span span, int l) {
+    const Size *length = span.nest->levels[l].length;
+    return l == span.first ? length : size_ceiling(length);
+}
+
+static const Size *level_count(SizePool *pool, Span span, int l) {
+    return size_ceil_div(counted_length(span, l), size_constant(pool, level_lanes(span.nest, l)));
+}
+
+const Size *span_points(SizePool *pool, Span span) {
+    const Size *points = size_constant(pool, 1);
+    for (int l = span.first; l < span.end; l++)
+        points = size_mul(points, level_count(pool, span, l));
+    return points;
+}
+
+static void take_lanes(Lowering *lowering, const Level *level, int lanes, Inst *step) {
+    LoopBuilder *builder = &lowering->builder;
+    lowering->lane_variable = level->axis->position;
+    lowering->lane_start = level->begin;
+    lowering->lanes = lanes;
+    if (is_multiple(level->length, lanes))
+        return;
+    Inst *left = loop_binary(builder, OP_SUB, lower_size(lowering, level->length), step);
+    left = loop_cast(builder, index_op(lowering, OP_MIN, left, lanes), DTYPE_I32);
+    lowering->mask =
+        loop_binary(builder, OP_LT, loop_ramp(builder, (ValueType){DTYPE_I32, lanes}), left);
+}
+
+void drop_lanes(Lowering *lowering) {
+    lowering->lanes = 1;
+    lowering->mask = NULL;
+    lowering->lane_start = NULL;
+}
+
+static Inst *bind_level(Lowering *lowering, Span span, int l, Inst *step, bool clamped) {
+    LoopBuilder *builder = &lowering->builder;
+    const Level *level = &span.nest->levels[l];
+    Inst *inside = NULL;
+    step = index_op(lowering, OP_MUL, step, level_lanes(span.nest, l));
+    if (counted_length(span, l) != level->length) {
+        inside = loop_binary(builder, OP_LT, step, lower_size(lowering, level->length));
+        step =
+            clamped ? loop_ternary(builder, OP_SELECT, inside, step, loop_index(builder, 0)) : step;
+    }
+    if (l == span.nest->lane_level)
+        take_lanes(lowering, level, span.nest->lanes, step);
+    bind_variable(lowering, level->axis->position,
+                  size_is(level->begin, 0)
+                      ? step
+                      : loop_binary(builder, OP_ADD, lower_size(lowering, level->begin), step));
+    return inside;
+}
+
+Inst *bind_point(Lowering *lowering, Span span, Inst *number, bool clamped) {
+    LoopBuilder *builder = &lowering->builder;
+    Inst *steps[MAX_AXES] = {0}, *inside = NULL;
+    for (int l = span.end - 1; l > span.first; l--) {
+        Inst *count = lower_size(lowering, level_count(lowering->schedule->sizes, span, l));
+        Inst *outer = quotient(lowering, number, count);
+        steps[l] = loop_binary(builder, OP_SUB, number, loop_binary(builder, OP_MUL, outer, count));
+        number = outer;
+    }
+    for (int l = span.first; l < span.end; l++)
+        inside = both(lowering, inside,
+                      bind_level(lowering, span, l, l == span.first ? number : steps[l], clamped));
+    return inside;
+}

@@ -1,0 +1,45 @@
+// What the files that turn a GPU's schedule into loop IR share.
+#ifndef FUSEC_PASSES_GPU_LOWERING_H
+#define FUSEC_PASSES_GPU_LOWERING_H
+
+#include "passes/gpu/gpu.h"
+#include "passes/lowering.h"
+
+// A launch being lowered.
+typedef struct {
+    Lowering *lowering;
+    const Item *item;
+    LoopFunction *function;
+    const Item *kernel; // the one at hand
+} Launch;
+
+// Loops over points: passes/gpu/lower_points.c.
+
+// Some of a nest's levels, whose points one number counts.
+typedef struct {
+    const Nest *nest;
+    int first, end;
+} Span;
+
+const Size *span_points(SizePool *pool, Span span);
+
+// Binds the levels' axes, and takes up the lanes if they are along one. Returns whether the point
+// is real, or NULL if it always is. With `clamped`, one that is not is moved to one that is.
+Inst *bind_point(Lowering *lowering, Span span, Inst *number, bool clamped);
+void drop_lanes(Lowering *lowering);
+
+// Each of these takes NULL for true.
+Inst *both(Lowering *lowering, Inst *a, Inst *b);
+Outside enter_if(Lowering *lowering, Inst *condition);
+
+// Opens a loop, enters it and gives its value.
+Inst *enter_strided(Lowering *lowering, Inst *begin, Inst *end, Inst *step);
+
+Inst *quotient(Lowering *lowering, Inst *a, Inst *b); // of numbers that are not negative
+
+// Stages: passes/gpu/lower_stage.c. All threads of the team must get there.
+
+void lower_gpu_stage(Launch *launch, const Stage *stage);
+const Size *blocks_for_stage(SizePool *pool, const Item *kernel, const Stage *stage); // TEAM_GRID's
+
+#endif

@@ -1,0 +1,190 @@
+// Moves into shared memory or registers what fits there: a tile of each array that stays within a
+// kernel, and a tile of each panel that a launch reads step after step.
+#include "passes/gpu/gpu.h"
+#include "passes/splits.h"
+
+#include <math.h>
+
+enum {
+    REGISTER_BYTES = 256, // for all of a thread's arrays
+    BYTES_A_THREAD = 96,  // outside scans; with more, too few blocks would share a multiprocessor
+};
+
+typedef struct {
+    const Item *kernel; // the latest to use the array
+    int kernels;
+    bool is_read;
+    const Item *writer; // a launch
+} Use;
+
+typedef struct {
+    Schedule *schedule;
+    Use *uses; // by array id
+    Item *launch;
+    double budget;
+} Placing;
+
+static void note_uses(Placing *placing, Item *launch) {
+    Job *job = placing->schedule->job;
+    Items kernels = launch_kernels(job, launch);
+    FOR_EACH (kernel, kernels) {
+        Stages stages = item_stages(job, kernel);
+        FOR_EACH (stage, stages) {
+            FOR_EACH (access, stage->accesses) {
+                Use *use = &placing->uses[access->place.array->id];
+                use->kernels += use->kernel != kernel;
+                use->kernel = kernel;
+                use->is_read |= access->reads;
+                use->writer = access->writes ? launch : use->writer;
+            }
+        }
+    }
+}
+
+static void survey(Placing *placing, Items items) {
+    FOR_EACH (item, items) {
+        if (item->recurrence == RECURRENCE_STEPWISE)
+            survey(placing, item->body);
+        else
+            note_uses(placing, item);
+    }
+}
+
+// Gives the array a place in the launch's shared memory, if there is room.
+static bool take_room(const Placing *placing, Array *array, const Size *bytes) {
+    bytes = size_round_up(bytes, 2 * (int64_t)VECTOR_BYTES);
+    int *taken = &placing->launch->on_chip_bytes;
+    if (!size_is_constant(bytes) || (double)bytes->constant > placing->budget - *taken)
+        return false;
+    array->kind = ARRAY_LOCAL;
+    array->byte_offset = size_constant(bytes->pool, *taken);
+    *taken += (int)bytes->constant;
+    return true;
+}
+
+// Panels.
+
+// Neighbouring threads read neighbouring columns, a vector at a time. An odd number of vectors
+// apart, those are in different banks.
+static const Size *spread_over_banks(const Array *array, const Size *stride) {
+    int64_t vector = VECTOR_BYTES / dtype_bytes(array->dtype);
+    if (!size_is_constant(stride))
+        return stride;
+    int64_t unit = stride->constant % vector ? 1 : vector;
+    return size_constant(stride->pool, (stride->constant / unit | 1) * unit);
+}
+
+// The stage's axis that this dimension of the product's panel follows, or NULL.
+static const Axis *axis_behind(const Stage *stage, const Product *product, int d) {
+    const Size *index = product->panel.index[d];
+    for (int a = 0; a < stage->axis_count; a++)
+        if (index == stage->axes[a].position->size)
+            return &stage->axes[a];
+    return index == product->vector->size ? &stage->axes[stage->axis_count - 1] : NULL;
+}
+
+static void preload(const Placing *placing, Item *kernel, const Stage *stage, Product *product) {
+    Schedule *schedule = placing->schedule;
+    Array *panel = product->panel.array, resident = *panel;
+    const Size **index = NEW_ARRAY(schedule->job, const Size *, panel->shape.rank);
+    Shape kept = panel->shape;
+    Axes axes = {0};
+    for (int d = 0; d < kept.rank; d++) {
+        const Axis *behind = axis_behind(stage, product, d);
+        Axis axis = {.extent = kept.dims[d], .split = behind ? behind->split : NULL};
+        if (axis.extent->has_variables)
+            return;
+        axis.position =
+            size_new_variable(schedule->sizes, job_format(schedule->job, "i%d", d), axis.extent);
+        index[d] =
+            size_is(axis.extent, 1) ? size_constant(schedule->sizes, 0) : axis.position->size;
+        if (!size_is(axis.extent, 1))
+            VEC_PUSH(schedule->job, axes, axis);
+        kept.dims[d] = axis.split ? axis.split->tile : axis.extent;
+        resident.origin[d] = axis.split ? axis.split->start : NULL;
+    }
+    Padding padding = {kept.rank - product->depth_count - 3, spread_over_banks};
+    if (!take_room(placing, &resident, array_lay_out(schedule, &resident, kept, padding)))
+        return;
+    product->panel.array = array_create(schedule, panel->name, panel->dtype, panel->shape);
+    resident.id = product->panel.array->id;
+    *product->panel.array = resident;
+    VEC_PUSH(schedule->job, kernel->preloads,
+             copy_stage(schedule, product->dot, axes, (Place){panel, index},
+                        (Place){product->panel.array, index}));
+    graph_note(schedule->graph, "fused", product->dot, "this product's weights stay on chip");
+}
+
+// In a cooperative launch a block has to have the same one tile in every step.
+static bool keeps_its_tile(const Placing *placing, const Item *kernel) {
+    if (!placing->launch->scan)
+        return item_has_scan(kernel);
+    const Size *one = size_constant(placing->schedule->sizes, 1), *tiles = one;
+    FOR_EACH (split, kernel->splits) {
+        if (split->extent->has_variables)
+            return false;
+        tiles = size_mul(tiles,
+                         split->most_tiles ? size_times(one, split->most_tiles) : split->number->a);
+    }
+    return size_at_most(tiles, size_times(one, placing->schedule->target->gpu->multiprocessors));
+}
+
+static void preload_panels(const Placing *placing, Item *kernel) {
+    Stages stages = item_stages(placing->schedule->job, kernel);
+    FOR_EACH (stage, stages)
+        FOR_EACH (product, stage->products)
+            if (placing->uses[product->panel.array->id].writer != placing->launch)
+                preload(placing, kernel, stage, product);
+}
+
+// Arrays.
+
+static bool take_registers(Array *array, const Size *bytes, int64_t *taken) {
+    int64_t elements = size_is_constant(bytes) ? bytes->constant / dtype_bytes(array->dtype) : 0;
+    if (elements == 0 || bytes->constant > REGISTER_BYTES - *taken)
+        return false;
+    array->kind = ARRAY_STACK;
+    array->stack_elements = elements;
+    *taken += bytes->constant;
+    return true;
+}
+
+static void localize(const Placing *placing, const Item *kernel, Array *array, int64_t *registers) {
+    const Use *use = &placing->uses[array->id];
+    if (array->kind != ARRAY_SHARED || use->kernels > 1 || !use->is_read)
+        return;
+    Array local = *array;
+    Shape kept = array_tile(placing->schedule->job, kernel, array, local.origin);
+    const Size *bytes = array_lay_out(placing->schedule, &local, kept, (Padding){0});
+    if (kernel->team == TEAM_THREAD ? take_registers(&local, bytes, registers)
+                                    : take_room(placing, &local, bytes))
+        *array = local;
+}
+
+static void localize_arrays(const Placing *placing, const Item *kernel) {
+    int64_t registers = 0;
+    Stages stages = item_stages(placing->schedule->job, kernel);
+    FOR_EACH (stage, stages)
+        FOR_EACH (access, stage->accesses)
+            if (access->writes && kernel->team != TEAM_GRID)
+                localize(placing, kernel, access->place.array, &registers);
+}
+
+void gpu_place_on_chip(Schedule *schedule) {
+    Placing placing = {schedule, NEW_ARRAY(schedule->job, Use, schedule->arrays.count), NULL, 0};
+    survey(&placing, schedule->prepare);
+    survey(&placing, schedule->run);
+    Items launches = schedule_launches(schedule);
+    FOR_EACH (launch, launches) {
+        placing.launch = launch;
+        placing.budget = on_chip_budget(schedule->target->gpu);
+        if (!item_has_scan(launch))
+            placing.budget = fmin(placing.budget, BYTES_A_THREAD * launch->threads);
+        Items kernels = launch_kernels(schedule->job, launch);
+        FOR_EACH (kernel, kernels)
+            if (keeps_its_tile(&placing, kernel))
+                preload_panels(&placing, kernel);
+        FOR_EACH (kernel, kernels)
+            localize_arrays(&placing, kernel);
+    }
+}

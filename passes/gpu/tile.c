@@ -1,0 +1,171 @@
+// Chooses each kernel's team and tiles, and how many threads a block has.
+#include "passes/gpu/gpu.h"
+#include "passes/levels.h"
+#include "passes/products.h"
+#include "passes/splits.h"
+
+#include <math.h>
+
+enum {
+    FEW_POINTS = 4,       // a thread does these alone sooner than a block could share them
+    REGISTER_POINTS = 32, // it can keep so many, which pays if there are threads enough
+    PLENTY_OF_THREADS = 8192,
+    GRID_THREADS = 256,
+    LONE_THREADS = 64,    // of a block in which each has its own tile
+    TERMS_A_THREAD = 32,  // of a product
+    POINTS_A_THREAD = 16, // outside scans, where a few vectors each keep memory busy
+    STEP_POINTS = 128,
+    TILE_POINTS = 1024,  // that fill a tile, in a scan and outside
+    LEAST_TERMS = 16384, // of products, for a block to be worth its place at a grid barrier
+};
+
+typedef struct {
+    const Schedule *schedule;
+    Item *kernel;
+    Stages stages;
+    bool repeats; // for each step of a scan
+} Tiling;
+
+// The most that a stage has in a tile. A product counts by its terms.
+static double tile_points(const Tiling *tiling) {
+    double most = 1;
+    FOR_EACH (stage, tiling->stages) {
+        double points = 1, terms = 0;
+        for (int a = 0; a < stage->axis_count; a++)
+            points *= tile_estimate(&stage->axes[a]);
+        FOR_EACH (product, stage->products)
+            terms += product->columns.count *
+                     size_estimate(dot_depth(product->dot, tiling->schedule->sizes));
+        most = fmax(most, points * fmax(1, terms / TERMS_A_THREAD));
+    }
+    return most;
+}
+
+static double count_estimate(const Tiling *tiling) {
+    double count = 1;
+    FOR_EACH (split, tiling->kernel->splits)
+        count *= split->most_tiles ? (double)split->most_tiles : size_estimate(tile_count(split));
+    return count;
+}
+
+static void set_tile(Split *split, double tile) {
+    double most =
+        size_is_constant(size_ceiling(split->extent)) ? size_estimate(split->extent) : INT32_MAX;
+    split->tile = size_constant(split->extent->pool, (int64_t)fmax(1, fmin(tile, most)));
+}
+
+static bool has_products(const Tiling *tiling) {
+    FOR_EACH (stage, tiling->stages)
+        if (stage->products.count)
+            return true;
+    return false;
+}
+
+// With tiles of one.
+static Team choose_team(const Tiling *tiling) {
+    if (has_products(tiling))
+        return TEAM_BLOCK;
+    double points = tile_points(tiling);
+    return points <= FEW_POINTS ||
+                   (points <= REGISTER_POINTS && count_estimate(tiling) >= PLENTY_OF_THREADS)
+               ? TEAM_THREAD
+               : TEAM_BLOCK;
+}
+
+// From the innermost split outwards. Along memory a tile is a warp wide at least.
+static void fill_tiles(const Tiling *tiling) {
+    double wanted = tiling->repeats ? STEP_POINTS : TILE_POINTS;
+    FOR_EACH_REVERSED (split, tiling->kernel->splits) {
+        bool along_memory = split_role(tiling->schedule->sizes, tiling->stages, split).lanes;
+        int tile = power_of_two_above(wanted / tile_points(tiling), TILE_POINTS);
+        set_tile(split, along_memory && tile < WARP ? WARP : tile);
+    }
+}
+
+static double panel_bytes(const Tiling *tiling) {
+    double tiles[MAX_AXES];
+    FOR_EACH (split, tiling->kernel->splits)
+        tiles[split_index] = size_estimate(split->tile);
+    return tile_panel_bytes(tiling->schedule->job, tiling->kernel, tiles);
+}
+
+// Cuts each of the split's tiles into at most this many.
+static void cut_tile(Split *split, double parts) {
+    if (parts < 2)
+        return;
+    bool was_whole = size_is(tile_count(split), 1);
+    split->tile = size_ceil_div(split->tile, size_constant(split->tile->pool, (int64_t)parts));
+    split->most_tiles = was_whole && !size_is_constant(split->tile) ? (int64_t)parts : 0;
+}
+
+// Each block keeps one tile, with its part of the panels, for all steps. The rows that it has to
+// fetch in a step are the fewer, the more columns it has; so columns are cut only until they fit,
+// then rows, and what is left of the multiprocessors goes to columns again.
+static void share_panels(const Tiling *tiling, double budget) {
+    Job *job = tiling->schedule->job;
+    double blocks = tiling->schedule->target->gpu->multiprocessors;
+    Splits splits = tiling->kernel->splits;
+    start_tiles(tiling->kernel);
+    FOR_EACH (split, splits)
+        if (split_cuts_panels(job, tiling->kernel, split) && panel_bytes(tiling) > budget)
+            set_tile(split, floor(size_estimate(split->tile) * budget / panel_bytes(tiling)));
+    for (int round = 0; round < 2; round++) {
+        FOR_EACH (split, splits) {
+            double worth = tile_points(tiling) * TERMS_A_THREAD / LEAST_TERMS;
+            if (split_cuts_panels(job, tiling->kernel, split) == (round == 1))
+                cut_tile(split, floor(fmin(blocks / count_estimate(tiling), worth)));
+        }
+    }
+}
+
+static int threads_for(const Tiling *tiling) {
+    if (tiling->kernel->team != TEAM_BLOCK)
+        return tiling->kernel->team == TEAM_GRID ? GRID_THREADS : LONE_THREADS;
+    double wanted =
+        tile_points(tiling) / (tiling->repeats || has_products(tiling) ? 1 : POINTS_A_THREAD);
+    return power_of_two_above(fmax(WARP, wanted), MOST_THREADS);
+}
+
+// `panel_share` is the part of all panels that a block can keep, in a cooperative launch; else 0.
+static void tile_kernel(const Schedule *schedule, Item *kernel, double panel_share) {
+    Tiling tiling = {schedule, kernel, item_stages(schedule->job, kernel),
+                     panel_share > 0 || item_has_scan(kernel)};
+    if (tiling.stages.count == 1 && !item_has_scan(kernel) && !has_products(&tiling)) {
+        kernel->team = TEAM_GRID;
+        kernel->splits.count = 0;
+    } else {
+        start_tiles(kernel);
+        FOR_EACH (split, kernel->splits)
+            set_tile(split, 1);
+        kernel->team = choose_team(&tiling);
+    }
+    if (panel_share > 0 && has_products(&tiling))
+        share_panels(&tiling, panel_share * item_panel_bytes(schedule->job, kernel));
+    else if (kernel->team == TEAM_BLOCK)
+        fill_tiles(&tiling);
+    number_tiles(schedule, kernel);
+    kernel->threads = threads_for(&tiling);
+}
+
+// Panels may have this much of a block's memory. The rest is for their padding and other arrays.
+static const double PANELS_SHARE = 0.75;
+
+static void tile_launch(const Schedule *schedule, Item *launch) {
+    Items kernels = launch_kernels(schedule->job, launch);
+    double budget = PANELS_SHARE * on_chip_budget(schedule->target->gpu);
+    double share = launch->scan ? budget / fmax(1, item_panel_bytes(schedule->job, launch)) : 0;
+    int threads = WARP;
+    FOR_EACH (kernel, kernels) {
+        tile_kernel(schedule, kernel, share);
+        threads = kernel->threads > threads ? kernel->threads : threads;
+    }
+    FOR_EACH (kernel, kernels)
+        kernel->threads = threads;
+    launch->threads = threads;
+}
+
+void gpu_tile(Schedule *schedule) {
+    Items launches = schedule_launches(schedule);
+    FOR_EACH (launch, launches)
+        tile_launch(schedule, launch);
+}
