@@ -47,6 +47,10 @@ static const Value *builtin_is_float(Lowering *lw, const Value *const *arguments
     return value_bool(lw, dtype_is_float(operand(lw, arguments, 0)->type.dtype));
 }
 
+static const Value *builtin_is_constant(Lowering *lw, const Value *const *arguments) {
+    return value_bool(lw, arguments[0]->is_known && arguments[0]->type.is_plain);
+}
+
 static const Value *builtin_axis(Lowering *lw, const Value *const *arguments) {
     return value_integer(lw, expect_dim(lw, arguments[1], value_rank(operand(lw, arguments, 0))));
 }
@@ -190,6 +194,7 @@ static const struct {
     {"_gather", .function = builtin_gather},
     {"_inner", .function = builtin_inner},
     {"_iota", .function = builtin_iota},
+    {"_is_constant", .function = builtin_is_constant},
     {"_is_float", .function = builtin_is_float},
     {"_length", .function = builtin_length},
     {"_likely", .function = builtin_likely},
