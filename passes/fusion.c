@@ -212,7 +212,7 @@ void settle_in(Fusion *fusion, const Node *node, Place home) {
         load_from(fusion, use, home);
 }
 
-Destination settle(Fusion *fusion, const Node *node) {
+Destination settle_whole(Fusion *fusion, const Node *node) {
     Destination home = take_home(fusion, node);
     settle_in(fusion, node, home.place);
     home.deadline = later_rank(home.deadline, first_reader(fusion, node));
@@ -338,7 +338,7 @@ static void fuse_view(Fusion *fusion, const Node *view) {
 
 // Each part is written straight to its place in the whole.
 static void fuse_concat(Fusion *fusion, const Node *node) {
-    Destination whole = settle(fusion, node);
+    Destination whole = settle_whole(fusion, node);
     const Size **index = index_copy(fusion->sizes, fusion->positions, node->shape.rank);
     for (int i = 0; i < node->in_count; i++) {
         send_to(fusion, node->in[i],
@@ -369,7 +369,7 @@ static Stage *stage_in_parts(Fusion *fusion, const Node *node, const Size **from
 }
 
 static void fuse_reduction(Fusion *fusion, const Node *node) {
-    Destination home = settle(fusion, node);
+    Destination home = settle_whole(fusion, node);
     const Shape *shape = &node->in[0]->shape;
     const Size **from = index_copy(fusion->sizes, NULL, shape->rank),
                **to = index_copy(fusion->sizes, NULL, shape->rank);
@@ -394,7 +394,7 @@ static void store_index_first(Fusion *fusion, const Node *index, const Stage *sc
 }
 
 static void fuse_scatter(Fusion *fusion, const Node *node) {
-    Place home = settle(fusion, node).place;
+    Place home = settle_whole(fusion, node).place;
     Stage *stage = new_stage_over(fusion, STAGE_CLOSED, &node->in[0]->shape, 1U << node->attr.dim);
     store_index_first(fusion, node->in[1], stage);
     Term *value = own_term(fusion, stage, node->in[0]);

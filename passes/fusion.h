@@ -115,7 +115,7 @@ void send_to(Fusion *fusion, const Node *node, Destination destination);
 void settle_in(Fusion *fusion, const Node *node, Place home);
 
 // For a node that cannot be computed an element at a time: where it is to be put, and by when.
-Destination settle(Fusion *fusion, const Node *node);
+Destination settle_whole(Fusion *fusion, const Node *node);
 
 // The node's first destination, which is taken off the list, or else a new array.
 Destination take_home(Fusion *fusion, const Node *node);

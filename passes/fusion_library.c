@@ -1,4 +1,5 @@
 // A library call is a stage with no loops of ours. A composite's reads and writes whole arrays.
+#include "ir/build.h"
 #include "passes/fusion.h"
 #include "passes/products.h"
 #include "passes/view_index.h"
@@ -60,7 +61,7 @@ static const Size **index_within(Fusion *fusion, const Size **index, const Shape
 // The operands stay views of whatever holds them; passes/gpu/matrices.c sees to those that a
 // library cannot read so. The panel comes second, as the result's last dimension follows it.
 void fuse_library_product(Fusion *fusion, const Node *dot) {
-    Place home = settle(fusion, dot).place;
+    Place home = settle_whole(fusion, dot).place;
     Shape domain = dot_domain(dot->in[0], dot->in[1]);
     Stage *stage = new_stage_over(fusion, STAGE_LIBRARY, &domain, dot->attr.axes);
     stage->call = dot;

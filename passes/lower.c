@@ -173,7 +173,7 @@ static const Size *useful_threads(const Schedule *schedule) {
                     size_min(size_constant(pool, schedule->target->threads), worth));
 }
 
-Lowering lowering_create(const Schedule *schedule) {
+Lowering begin_program(const Schedule *schedule) {
     LoopProgram *program = NEW(schedule->job, LoopProgram);
     *program = (LoopProgram){.job = schedule->job,
                              .shared_bytes = schedule->shared_bytes,
@@ -188,7 +188,7 @@ Lowering lowering_create(const Schedule *schedule) {
 }
 
 LoopProgram *schedule_lower(const Schedule *schedule) {
-    Lowering lowering = lowering_create(schedule);
+    Lowering lowering = begin_program(schedule);
     LoopProgram *program = lowering.builder.program;
     program->useful_threads = useful_threads(schedule);
     if (schedule->prepare.count)

@@ -53,7 +53,7 @@ typedef struct {
 
 // Kernels and scans: passes/lower.c.
 
-Lowering lowering_create(const Schedule *schedule);   // with a program that has no functions yet
+Lowering begin_program(const Schedule *schedule);     // with a program that has no functions yet
 Inst *lower_plain(Lowering *lowering, InstKind kind); // an instruction without operands
 Outside enter_steps(Lowering *lowering, const Item *scan);
 const Size *count_tiles(SizePool *pool, Splits splits);

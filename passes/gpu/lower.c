@@ -187,7 +187,7 @@ static Actions plan_items(Planner *planner, Items items) {
 
 LoopProgram *gpu_lower(const Schedule *schedule) {
     const Graph *graph = schedule->graph;
-    Planner planner = {lowering_create(schedule), NEW(schedule->job, LaunchPlan), NULL};
+    Planner planner = {begin_program(schedule), NEW(schedule->job, LaunchPlan), NULL};
     planner.plan->buffer_count = graph->body->params.count + graph->body->outputs.count;
     planner.plan->input_count = graph->inputs.count;
     planner.plan->prepare = plan_items(&planner, schedule->prepare);

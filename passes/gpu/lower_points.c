@@ -3,7 +3,7 @@
 #include "passes/gpu/lowering.h"
 #include "passes/levels.h"
 
-Inst *both(Lowering *lowering, Inst *a, Inst *b) {
+Inst *conjunction(Lowering *lowering, Inst *a, Inst *b) {
     return a && b ? loop_binary(&lowering->builder, OP_AND, a, b) : a ? a : b;
 }
 
@@ -21,7 +21,7 @@ Inst *enter_strided(Lowering *lowering, Inst *begin, Inst *end, Inst *step) {
     return loop;
 }
 
-Inst *quotient(Lowering *lowering, Inst *a, Inst *b) {
+Inst *index_quotient(Lowering *lowering, Inst *a, Inst *b) {
     if (b->kind == INST_CONST && b->value.integer <= 1)
         return a;
     return loop_machine(&lowering->builder, MACHINE_UDIV, DTYPE_I64, (Inst *[]){a, b});
@@ -92,12 +92,13 @@ Inst *bind_point(Lowering *lowering, Span span, Inst *number, bool clamped) {
     Inst *steps[MAX_AXES] = {0}, *inside = NULL;
     for (int l = span.end - 1; l > span.first; l--) {
         Inst *count = lower_size(lowering, level_count(lowering->schedule->sizes, span, l));
-        Inst *outer = quotient(lowering, number, count);
+        Inst *outer = index_quotient(lowering, number, count);
         steps[l] = loop_binary(builder, OP_SUB, number, loop_binary(builder, OP_MUL, outer, count));
         number = outer;
     }
     for (int l = span.first; l < span.end; l++)
-        inside = both(lowering, inside,
-                      bind_level(lowering, span, l, l == span.first ? number : steps[l], clamped));
+        inside = conjunction(
+            lowering, inside,
+            bind_level(lowering, span, l, l == span.first ? number : steps[l], clamped));
     return inside;
 }

@@ -25,7 +25,7 @@ static Seat seat_of(const Launch *launch, const Nest *nest) {
     Inst *thread = lower_plain(lowering, INST_THREAD), *zero = constant(lowering, 0);
     int inner = nest->group_is_adjacent ? seat.group : seat.slots;
     bool is_all = inner == launch->kernel->threads;
-    Inst *high = is_all ? zero : quotient(lowering, thread, constant(lowering, inner));
+    Inst *high = is_all ? zero : index_quotient(lowering, thread, constant(lowering, inner));
     Inst *low = is_all ? thread : inner == 1 ? zero : index_op(lowering, OP_AND, thread, inner - 1);
     seat.slot = nest->group_is_adjacent ? high : low;
     seat.member = nest->group_is_adjacent ? low : high;
@@ -92,9 +92,9 @@ static Inst *join(Launch *launch, Seat seat, Op op, Inst *value) {
 }
 
 static Outside enter_first_member(Lowering *lowering, Seat seat, Inst *is_real) {
-    return enter_if(
-        lowering,
-        both(lowering, is_real, seat.group > 1 ? index_op(lowering, OP_EQ, seat.member, 0) : NULL));
+    return enter_if(lowering,
+                    conjunction(lowering, is_real,
+                                seat.group > 1 ? index_op(lowering, OP_EQ, seat.member, 0) : NULL));
 }
 
 static void lower_depths(Lowering *lowering, int first, int last, const bool *wanted) {
@@ -204,8 +204,8 @@ static void sum_product(Launch *launch, Seat seat, const Product *product) {
     Nest nest = depth_nest(lowering->schedule->sizes, product);
     Span span = {&nest, 0, nest.count};
     Inst **sums = NEW_ARRAY(lowering->job, Inst *, product->columns.count);
-    FOR_EACH (column, product->columns)
-        sums[column_index] =
+    for (int c = 0; c < product->columns.count; c++)
+        sums[c] =
             loop_variable(builder, loop_const(builder, (ValueType){product->dot->dtype, nest.lanes},
                                               (Scalar){.real = 0}));
 
@@ -216,11 +216,10 @@ static void sum_product(Launch *launch, Seat seat, const Product *product) {
     Inst *number = enter_strided(lowering, seat.member, count, constant(lowering, seat.group));
     enter_if(lowering, bind_point(lowering, span, number, false));
     Inst *scalars = load_place(lowering, product->scalar->place);
-    FOR_EACH (column, product->columns) {
-        Inst *weights = load_place(lowering, column_place(lowering->job, product, column_index));
-        loop_set(
-            builder, sums[column_index],
-            loop_ternary(builder, OP_FMA, scalars, weights, loop_get(builder, sums[column_index])));
+    for (int c = 0; c < product->columns.count; c++) {
+        Inst *weights = load_place(lowering, column_place(lowering->job, product, c));
+        loop_set(builder, sums[c],
+                 loop_ternary(builder, OP_FMA, scalars, weights, loop_get(builder, sums[c])));
     }
     leave(lowering, outside);
     drop_lanes(lowering);
@@ -279,7 +278,8 @@ static Inst *enter_points(Launch *launch, Seat seat) {
         is_real = loop_binary(builder, OP_LT, own, count);
         number = loop_ternary(builder, OP_SELECT, is_real, own, number);
     }
-    return both(lowering, is_real, bind_point(lowering, span, number, stage->products.count > 0));
+    return conjunction(lowering, is_real,
+                       bind_point(lowering, span, number, stage->products.count > 0));
 }
 
 void lower_gpu_stage(Launch *launch, const Stage *stage) {

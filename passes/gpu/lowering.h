@@ -29,13 +29,13 @@ Inst *bind_point(Lowering *lowering, Span span, Inst *number, bool clamped);
 void drop_lanes(Lowering *lowering);
 
 // Each of these takes NULL for true.
-Inst *both(Lowering *lowering, Inst *a, Inst *b);
+Inst *conjunction(Lowering *lowering, Inst *a, Inst *b);
 Outside enter_if(Lowering *lowering, Inst *condition);
 
 // Opens a loop, enters it and gives its value.
 Inst *enter_strided(Lowering *lowering, Inst *begin, Inst *end, Inst *step);
 
-Inst *quotient(Lowering *lowering, Inst *a, Inst *b); // of numbers that are not negative
+Inst *index_quotient(Lowering *lowering, Inst *a, Inst *b); // of numbers that are not negative
 
 // Stages: passes/gpu/lower_stage.c. All threads of the team must get there.
 
