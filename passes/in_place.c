@@ -80,10 +80,55 @@ void schedule_in_place(Schedule *schedule) {
         array->in_place = array->scan && state_updates_in_place(schedule->job, array);
 }
 
+// Grouping sees to it that a state's tiles and threads keep apart. It knows nothing of a result
+// that replaces a parameter, so that has to be checked afterwards.
+
+static unsigned dims_indexed_by(Place place, const Axis *axis) {
+    unsigned dims = 0;
+    for (int d = 0; d < place.array->shape.rank; d++)
+        dims |= (unsigned)(place.index[d] == axis->position->size) << d;
+    return dims;
+}
+
+// Whether each tile along the split has its own part of both arrays.
+static bool split_keeps_apart(const Overwrite *overwrite, Stages stages, const Split *split) {
+    unsigned dims = ~0U;
+    FOR_EACH (stage, stages)
+        FOR_EACH (access, stage->accesses)
+            if (reads_old(overwrite, access) || writes_new(overwrite, access))
+                dims &= dims_indexed_by(access->place, split->axes.items[stage_index]);
+    return dims != 0;
+}
+
+// Kernels with no barrier between them run at the same time, and so do the tiles of one.
+static bool is_safe_in_parallel(const Overwrite *overwrite, Items kernels) {
+    bool is_being_read = false;
+    FOR_EACH (kernel, kernels) {
+        Stages stages = item_stages(overwrite->job, kernel);
+        int readers = 0, writers = 0, users = 0;
+        FOR_EACH (stage, stages) {
+            bool reads = stage_has(overwrite, stage, reads_old);
+            bool writes = stage_has(overwrite, stage, writes_new);
+            readers += reads;
+            writers += writes;
+            users += reads || writes;
+        }
+        is_being_read &= !kernel->waits;
+        if (writers && is_being_read)
+            return false;
+        FOR_EACH (split, kernel->splits)
+            if (readers && writers && users > 1 && !split_keeps_apart(overwrite, stages, split))
+                return false;
+        is_being_read |= readers > 0;
+    }
+    return true;
+}
+
 bool schedule_result_can_replace(const Schedule *schedule, int result, int parameter) {
     const Array *old = schedule->arrays.items[parameter];
     const Array *new = schedule->arrays.items[schedule->graph->parameters.count + result];
     if (old->dtype != new->dtype || !shape_equal(&old->shape, &new->shape))
         return false;
-    return is_safe(&(Overwrite){schedule->job, old, new, NULL, false}, schedule->run);
+    Overwrite overwrite = {schedule->job, old, new, NULL, false};
+    return is_safe(&overwrite, schedule->run) && is_safe_in_parallel(&overwrite, schedule->run);
 }

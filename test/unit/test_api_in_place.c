@@ -88,6 +88,8 @@ static void any_other_is_right_or_refused(void **state) {
         "fn f(a, b) { return a @ b + a, b + 1 }",
         "fn f(a, b) { return softmax(a) * b, a - mean(b, 0) }",
         "fn f(a, b) { return a * 2, b / sum(a * a) }",
+        "fn f(a, b) { return softmax(b * a[0]), exp(b) }",
+        "fn f(a, b) { return softmax(transpose(a)), exp(b) }",
         "fn f(a, b) { return cumsum(a, 0) + b, cat((b[1:], a[:1])) }",
         "fn f(a, h) { y = scan(at in a) { h = 0.5 * h + at; yield h[0] }; return y, h }",
         "fn f(a, h) { scan(t in range(3)) { h = tanh(h @ a) }; return a + 1, h }",
