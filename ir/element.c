@@ -49,24 +49,11 @@ double element_round(DType dtype, long double value) {
     return dtype == DTYPE_F32 ? (float)value : (double)value;
 }
 
-#define LOAD(Type, at) (*(Type *)memcpy(&(Type){0}, at, sizeof(Type)))
-#define STORE(Type, at, value) memcpy(at, &(Type){(Type)(value)}, sizeof(Type))
-
-Scalar element_load(DType dtype, const void *at) {
-    switch (dtype) {
-    case DTYPE_BOOL: return (Scalar){.integer = LOAD(uint8_t, at) != 0};
-    case DTYPE_U8: return (Scalar){.integer = LOAD(uint8_t, at)};
-    case DTYPE_I8: return (Scalar){.integer = (int64_t)LOAD(int8_t, at)};
-    case DTYPE_I16: return (Scalar){.integer = LOAD(int16_t, at)};
-    case DTYPE_I32: return (Scalar){.integer = LOAD(int32_t, at)};
-    case DTYPE_I64: return (Scalar){.integer = LOAD(int64_t, at)};
-    case DTYPE_F16:
-    case DTYPE_BF16: return (Scalar){.real = half_decode(half_format(dtype), LOAD(uint16_t, at))};
-    case DTYPE_F32: return (Scalar){.real = LOAD(float, at)};
-    case DTYPE_F64: break;
-    }
-    return (Scalar){.real = LOAD(double, at)};
+double element_widen(DType half, uint16_t bits) {
+    return half_decode(half_format(half), bits);
 }
+
+#define STORE(Type, at, value) memcpy(at, &(Type){(Type)(value)}, sizeof(Type))
 
 void element_store(DType dtype, void *at, Scalar value) {
     switch (dtype) {

@@ -1,6 +1,5 @@
 #include "ir/interpret_array.h"
 
-#include "ir/element.h"
 #include "support/memory.h"
 
 struct Block {
@@ -109,9 +108,29 @@ void array_set(const Array *array, const Index *index, Scalar value) {
     element_store(array->dtype, address(array, index), value);
 }
 
+Lines lines_of(Index dims) {
+    Lines lines = {dims, dims.rank - 1, 1};
+    while (lines.dim >= 0 && dims.at[lines.dim] == 1)
+        lines.dim--;
+    if (lines.dim >= 0 && !is_empty(&dims)) {
+        lines.length = dims.at[lines.dim];
+        lines.starts.at[lines.dim] = 1;
+    }
+    return lines;
+}
+
+Line array_line(const Array *array, const Lines *lines, const Index *start) {
+    int64_t stride = lines->dim < 0 ? 0 : array->strides[lines->dim];
+    return (Line){array->dtype, address(array, start), stride * dtype_bytes(array->dtype)};
+}
+
 void array_copy(const Array *to, const Array *from) {
-    FOR_EACH_INDEX (index, to->dims)
-        array_set(to, &index, array_get(from, &index));
+    Lines lines = lines_of(to->dims);
+    FOR_EACH_INDEX (start, lines.starts) {
+        Line target = array_line(to, &lines, &start), source = array_line(from, &lines, &start);
+        for (int64_t i = 0; i < lines.length; i++)
+            line_set(target, i, line_get(source, i));
+    }
 }
 
 Array array_slice(Array array, int dim, int64_t start, int64_t count) {

@@ -2,6 +2,7 @@
 #ifndef FUSEC_IR_INTERPRET_ARRAY_H
 #define FUSEC_IR_INTERPRET_ARRAY_H
 
+#include "ir/element.h"
 #include "ir/graph.h"
 
 typedef struct Block Block;
@@ -50,6 +51,30 @@ bool array_is_dense(const Array *array);
 Scalar array_get(const Array *array, const Index *index);
 void array_set(const Array *array, const Index *index, Scalar value);
 void array_copy(const Array *to, const Array *from);
+
+// The same order, a line at a time, which spares an address computation for each element. Lines run
+// along the last dimension that is not 1.
+typedef struct {
+    Index starts; // the dimensions, but for a 1 in that place
+    int dim;
+    int64_t length;
+} Lines;
+Lines lines_of(Index dims);
+
+typedef struct {
+    DType dtype;
+    char *first;
+    int64_t step; // in bytes
+} Line;
+Line array_line(const Array *array, const Lines *lines, const Index *start);
+
+static inline Scalar line_get(Line line, int64_t i) {
+    return element_load(line.dtype, line.first + i * line.step);
+}
+
+static inline void line_set(Line line, int64_t i, Scalar value) {
+    element_store(line.dtype, line.first + i * line.step, value);
+}
 
 // Views, which borrow. array_item drops dimension 0; array_broadcast grows dimensions of 1,
 // and any that it adds at the end.

@@ -28,11 +28,17 @@ static Array iota(Run *run, const Node *node) {
 static Array elementwise(Run *run, const Node *node) {
     Array out = zeros(run, node);
     DType from = node->in[node->in_count - 1]->dtype;
-    FOR_EACH_INDEX (index, out.dims) {
-        Scalar in[3] = {0};
-        for (int i = 0; i < node->in_count; i++)
-            in[i] = array_get(operand(run, node, i), &index);
-        array_set(&out, &index, interpret_scalar(node->op, from, node->dtype, in));
+    Lines lines = lines_of(out.dims);
+    FOR_EACH_INDEX (start, lines.starts) {
+        Line target = array_line(&out, &lines, &start), sources[3];
+        for (int k = 0; k < node->in_count; k++)
+            sources[k] = array_line(operand(run, node, k), &lines, &start);
+        for (int64_t i = 0; i < lines.length; i++) {
+            Scalar in[3] = {0};
+            for (int k = 0; k < node->in_count; k++)
+                in[k] = line_get(sources[k], i);
+            line_set(target, i, interpret_scalar(node->op, from, node->dtype, in));
+        }
     }
     return out;
 }
@@ -149,14 +155,21 @@ static Array fibre(Array in, unsigned axes, const Index *index) {
     return in;
 }
 
+static long double sum_of_reals(const Array *a, const Array *b) {
+    long double sum = 0;
+    Lines lines = lines_of(a->dims);
+    FOR_EACH_INDEX (start, lines.starts) {
+        Line x = array_line(a, &lines, &start), y = b ? array_line(b, &lines, &start) : x;
+        for (int64_t i = 0; i < lines.length; i++)
+            sum += (long double)line_get(x, i).real * (b ? line_get(y, i).real : 1);
+    }
+    return sum;
+}
+
 // The sum of a's elements, each multiplied by b's if there is a `b`.
 static Scalar sum_of(const Array *a, const Array *b) {
-    if (dtype_is_float(a->dtype)) {
-        long double sum = 0;
-        FOR_EACH_INDEX (index, a->dims)
-            sum += (long double)array_get(a, &index).real * (b ? array_get(b, &index).real : 1);
-        return (Scalar){.real = element_round(a->dtype, sum)};
-    }
+    if (dtype_is_float(a->dtype))
+        return (Scalar){.real = element_round(a->dtype, sum_of_reals(a, b))};
     uint64_t sum = 0;
     FOR_EACH_INDEX (index, a->dims)
         sum += (uint64_t)array_get(a, &index).integer *

@@ -2,7 +2,6 @@
 // stray from the exact one shows what rounding can explain, however the program amplifies it.
 #include "test/differential/harness.h"
 
-#include "ir/element.h"
 #include "ir/interpret_run.h"
 
 #include <float.h>
@@ -57,8 +56,12 @@ static double draw(double value) {
 
 static Array magnitudes(Run *run, const Array *array) {
     Array out = array_new(&run->heap, array->dtype, array->dims);
-    FOR_EACH_INDEX (index, out.dims)
-        array_set(&out, &index, (Scalar){.real = fabs(array_get(array, &index).real)});
+    Lines lines = lines_of(out.dims);
+    FOR_EACH_INDEX (start, lines.starts) {
+        Line to = array_line(&out, &lines, &start), from = array_line(array, &lines, &start);
+        for (int64_t i = 0; i < lines.length; i++)
+            line_set(to, i, (Scalar){.real = fabs(line_get(from, i).real)});
+    }
     return out;
 }
 
@@ -88,7 +91,7 @@ static double disturbed(const Node *node, double value, double scale) {
     if (node->op == OP_SIN || node->op == OP_COS)
         scale = 1;
     double error = draw(value) * allowed_error(node->op) * (single ? FLT_EPSILON : DBL_EPSILON);
-    return scale == 0 ? value : element_round(node->dtype, value + (long double)error * scale);
+    return scale == 0 ? value : value + error * scale;
 }
 
 void __wrap_run_node(Run *run, const Node *node) {
@@ -99,10 +102,14 @@ void __wrap_run_node(Run *run, const Node *node) {
     Array scales = adds_up(node->op) ? sum_of_magnitudes(run, node) : (Array){0};
     __real_run_node(run, node);
     const Array *out = &run->values[node->id];
-    FOR_EACH_INDEX (index, out->dims) {
-        double value = array_get(out, &index).real;
-        double scale = adds_up(node->op) ? array_get(&scales, &index).real : value;
-        array_set(out, &index, (Scalar){.real = disturbed(node, value, scale)});
+    Lines lines = lines_of(out->dims);
+    FOR_EACH_INDEX (start, lines.starts) {
+        Line values = array_line(out, &lines, &start);
+        Line sizes = adds_up(node->op) ? array_line(&scales, &lines, &start) : values;
+        for (int64_t i = 0; i < lines.length; i++) {
+            double noisy = disturbed(node, line_get(values, i).real, line_get(sizes, i).real);
+            line_set(values, i, (Scalar){.real = noisy});
+        }
     }
     array_release(&scales);
 }
