@@ -86,12 +86,14 @@ def main() -> int:
         for name, flags in (shape, []), (f"{shape} grad", ["--grad"]):
             if not re.search(options.only, name):
                 continue
-            short, _ = measure(command + flags, body(n // GROWTH), options.patience)
-            long, memory = measure(command + flags, body(n), options.patience)
-            exponent = math.log(long / short, GROWTH)
+            (start, _), (short, _), (long, memory) = (
+                measure(command + flags, body(k), options.patience) for k in (1, n // GROWTH, n)
+            )
+            # What even the shortest program costs would hide the growth.
+            exponent = math.log(max(long - start, 1e-3) / max(short - start, 1e-3), GROWTH)
             verdict = f"{exponent:.2f}" + ("" if exponent <= WORST_EXPONENT else " MISS")
             print(f"| {name} | {n} | {short:.2f} | {long:.2f} | {verdict} | {memory} |", flush=True)
-            has_failed |= math.isnan(exponent)
+            has_failed |= math.isnan(start + short + long)
     return int(has_failed)
 
 
