@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 Values: TypeAlias = tuple[Any, ...]
 
 VERSION: str
+MADV_FREE: int  # the mmap module of some builds of Python lacks these
+MADV_HUGEPAGE: int
 
 class Error(RuntimeError): ...
 
@@ -67,6 +69,7 @@ def use_numpy(
     kind: type,
     dtypes: Mapping[str, Any],
     empty: Callable[..., Any],
+    empty_large: Callable[[tuple[int, ...], Any, int], Any],
     repair: Callable[[Any, str], Any],
     export: Callable[[Any], Any],
     /,
@@ -75,6 +78,7 @@ def use_torch(
     kind: type,
     dtypes: Mapping[str, Any],
     empty: Callable[..., Any],
+    empty_large: Callable[[tuple[int, ...], Any, int], Any],
     repair: Callable[[Any, str], Any],
     export: Callable[[Any], Any],
     exchange: object,

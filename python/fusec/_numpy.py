@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy
 
-from fusec import _core, _tracked
+from fusec import _blocks, _core, _tracked
 from fusec._core import Error
 from fusec._program import ELEMENT_TYPES
 from fusec._subclasses import copy_attributes
@@ -88,6 +88,10 @@ def _repair(array: Any, name: str) -> Any:
     return numpy.array(array, array.dtype.type, order="C")
 
 
+def _empty_large(shape: tuple[int, ...], dtype: Any, size: int) -> Any:
+    return _blocks.lease(size).view(dtype).reshape(shape)
+
+
 def _bf16_bits(array: Any) -> Any:
     if array.dtype.name != "bfloat16" or not array.dtype.isnative:
         raise Error("the array exports no buffer")
@@ -102,6 +106,7 @@ _core.use_numpy(
     Array,
     DTYPES,
     numpy.empty,
+    _empty_large,
     _repair,
     _bf16_bits,
 )

@@ -9,7 +9,7 @@ from torch._C._dynamo.guards import _empty_strided_cpu  # type: ignore[attr-defi
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
-from fusec import _core, _numpy
+from fusec import _blocks, _core, _numpy
 from fusec._autograd import run
 from fusec._core import Error
 from fusec._program import ELEMENT_TYPES
@@ -158,9 +158,16 @@ def _repair(tensor: Tensor, name: str) -> Tensor:
     return tensor.detach().clone()
 
 
+def _empty_large(shape: tuple[int, ...], dtype: torch.dtype, size: int) -> Tensor:
+    # Autograd would not let a view be changed in place.
+    storage = torch.from_numpy(_blocks.lease(size)).untyped_storage()
+    tensor: Tensor = _empty_strided_cpu((0,), (1,), dtype)
+    return tensor.set_(storage, 0, shape)  # type: ignore[call-overload, no-any-return]
+
+
 def _empty_together(wanted: list[tuple[tuple[int, ...], torch.dtype, int]]) -> list[Tensor]:
     rooms = [-(-size // _ALIGNMENT) * _ALIGNMENT for _, _, size in wanted]
-    parts = _empty_strided_cpu((sum(rooms),), (1,), torch.uint8).split(rooms)
+    parts = torch.from_numpy(_blocks.lease(sum(rooms))).split(rooms)
     return [
         part[:size].view(dtype).view(shape)
         for part, (shape, dtype, size) in zip(parts, wanted, strict=True)
@@ -171,6 +178,7 @@ _core.use_torch(
     Tensor,
     DTYPES,
     _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
+    _empty_large,
     _repair,
     torch._C._to_dlpack,
     getattr(Tensor, "__dlpack_c_exchange_api__", None),

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#include <sys/mman.h>
+
 PyObject *decode(const char *text) {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
 }
@@ -73,21 +75,23 @@ static void clear_library(Library *library) {
     Py_CLEAR(library->type);
     Py_CLEAR(library->dtypes);
     Py_CLEAR(library->empty);
+    Py_CLEAR(library->empty_large);
     Py_CLEAR(library->repair);
     Py_CLEAR(library->export);
 }
 
 static void set_library(Library *library, Library given) {
     clear_library(library);
-    *library = (Library){Py_NewRef(given.type), Py_NewRef(given.dtypes), Py_NewRef(given.empty),
-                         Py_NewRef(given.repair), Py_NewRef(given.export)};
+    *library =
+        (Library){Py_NewRef(given.type),        Py_NewRef(given.dtypes), Py_NewRef(given.empty),
+                  Py_NewRef(given.empty_large), Py_NewRef(given.repair), Py_NewRef(given.export)};
 }
 
 static PyObject *use_numpy(PyObject *module, PyObject *args) {
     State *state = PyModule_GetState(module);
     Library given;
-    if (!PyArg_ParseTuple(args, "O!OOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
-                          &given.repair, &given.export))
+    if (!PyArg_ParseTuple(args, "O!OOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.empty_large, &given.repair, &given.export))
         return NULL;
     set_library(&state->numpy, given);
     Py_RETURN_NONE;
@@ -106,8 +110,8 @@ static PyObject *use_torch(PyObject *module, PyObject *args) {
     State *state = PyModule_GetState(module);
     Library given;
     PyObject *capsule = NULL, *together = NULL;
-    if (!PyArg_ParseTuple(args, "O!OOOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
-                          &given.repair, &given.export, &capsule, &together))
+    if (!PyArg_ParseTuple(args, "O!OOOOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.empty_large, &given.repair, &given.export, &capsule, &together))
         return NULL;
     set_library(&state->torch, given);
     Py_CLEAR(state->empty_together);
@@ -148,13 +152,15 @@ static int execute(PyObject *module) {
                                              PyExc_RuntimeError, NULL);
     bool made = PyModule_AddObjectRef(module, "Error", state->error) == 0 &&
                 PyModule_AddStringConstant(module, "VERSION", fusec_version()) == 0 &&
-                make_names(state) && make_types(module, state);
+                PyModule_AddIntMacro(module, MADV_FREE) == 0 &&
+                PyModule_AddIntMacro(module, MADV_HUGEPAGE) == 0 && make_names(state) &&
+                make_types(module, state);
     return made ? 0 : -1;
 }
 
 static int visit_library(const Library *library, visitproc visit, void *arg) {
-    PyObject *held[] = {library->type, library->dtypes, library->empty, library->repair,
-                        library->export};
+    PyObject *held[] = {library->type,        library->dtypes, library->empty,
+                        library->empty_large, library->repair, library->export};
     for (size_t i = 0; i < sizeof held / sizeof held[0]; i++)
         Py_VISIT(held[i]);
     return 0;

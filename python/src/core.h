@@ -13,9 +13,10 @@
 
 // NumPy or PyTorch, as the package describes it. All is NULL until it has.
 typedef struct {
-    PyObject *type;   // of its tensors
-    PyObject *dtypes; // its element types, by the language's names
-    PyObject *empty;  // allocates a result
+    PyObject *type;        // of its tensors
+    PyObject *dtypes;      // its element types, by the language's names
+    PyObject *empty;       // allocates a result
+    PyObject *empty_large; // (shape, dtype, bytes): likewise, in memory that is used again
     PyObject *repair; // (tensor, name): an equal tensor that can be read, or an error that says why
     PyObject *export; // (tensor): the way to its memory that always works, but is not the fastest
 } Library;

@@ -5,9 +5,8 @@
 #include "runtime/actual.h"
 #include "runtime/dlpack.h"
 
-#include <sys/mman.h>
-
-enum { HUGE_PAGE = 2 << 20 };
+// From this size on, results go into the blocks of python/fusec/_blocks.py.
+enum { LARGE_BYTES = 2 << 20 };
 
 PyObject *kernel_adopt(const State *state, fusec_function *function) {
     Kernel *kernel = (Kernel *)PyType_GenericAlloc((PyTypeObject *)state->kernel_type, 0);
@@ -26,7 +25,9 @@ static void kernel_free(PyObject *self) {
 // Results. The library allocates them, so that they are like any other tensor of its own.
 
 static PyObject *call_empty(const State *state, const Library *library, const DLTensor *like,
-                            PyObject *shape, PyObject *dtype) {
+                            size_t bytes, PyObject *shape, PyObject *dtype) {
+    if (bytes >= LARGE_BYTES)
+        return PyObject_CallFunction(library->empty_large, "OOn", shape, dtype, (Py_ssize_t)bytes);
     if (library == &state->numpy)
         return PyObject_CallFunctionObjArgs(library->empty, shape, dtype, NULL);
     PyObject *strides = tuple_of(like->strides, like->ndim);
@@ -42,27 +43,26 @@ static PyObject *dtype_of(const State *state, const Library *library, const DLTe
     return PyObject_GetItem(library->dtypes, state->dtype_names[kind]);
 }
 
-static PyObject *empty_like(const State *state, const Library *library, const DLTensor *like) {
+static PyObject *empty_result(const State *state, const Library *library, const fusec_plan *plan,
+                              int position) {
+    const DLTensor *like = fusec_plan_result(plan, position);
+    size_t bytes = fusec_plan_result_bytes(plan, position);
     PyObject *dtype = dtype_of(state, library, like);
     PyObject *shape = dtype ? tuple_of(like->shape, like->ndim) : NULL;
-    PyObject *tensor = shape ? call_empty(state, library, like, shape, dtype) : NULL;
+    PyObject *tensor = shape ? call_empty(state, library, like, bytes, shape, dtype) : NULL;
     Py_XDECREF(shape);
     Py_XDECREF(dtype);
     return tensor;
 }
 
-// The C library returns many large blocks to the system as they are freed, and the next call then
-// faults them in again; one block it keeps. Saved values die together, so they can share one.
-enum { SHARED_BLOCK_BYTES = 2 << 20 };
-
-// The first of the results that go into one block; their count if none do.
+// Saved values die together, so several that are not large can share a large block. Returns the
+// first of the results that go into one; their count if none do.
 static int first_in_block(const State *state, const Library *library, const fusec_plan *plan) {
     int count = fusec_plan_result_count(plan), first = count - fusec_plan_saved_count(plan);
     size_t bytes = 0;
     for (int i = first; i < count; i++)
         bytes += fusec_plan_result_bytes(plan, i);
-    return library == &state->torch && count - first > 1 && bytes >= SHARED_BLOCK_BYTES ? first
-                                                                                        : count;
+    return library == &state->torch && count - first > 1 && bytes >= LARGE_BYTES ? first : count;
 }
 
 static PyObject *empty_together(const State *state, const fusec_plan *plan, int first) {
@@ -81,23 +81,14 @@ static PyObject *empty_together(const State *state, const fusec_plan *plan, int 
     return tensors;
 }
 
-// The first use of a large, fresh tensor is otherwise bound by page faults.
-static void advise_huge_pages(char *data, size_t bytes) {
-    size_t skipped = -(uintptr_t)data % HUGE_PAGE;
-    if (bytes >= skipped + HUGE_PAGE)
-        (void)madvise(data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-}
-
 // Takes the result, which may be NULL after an error, and gives it back with its address found.
 static PyObject *locate_result(const State *state, const Library *library, PyObject *result,
-                               size_t bytes, void **address) {
+                               void **address) {
     View view = {0};
     if (result && !view_read(&view, state, library, result))
         Py_CLEAR(result);
     *address = view.tensor.data;
     view_release(&view);
-    if (result)
-        advise_huge_pages(*address, bytes);
     return result;
 }
 
@@ -107,10 +98,9 @@ static PyObject *allocate_results(const State *state, const Library *library,
     PyObject *block = first < count ? empty_together(state, plan, first) : NULL;
     PyObject *results = block || first == count ? PyTuple_New(count) : NULL;
     for (int i = 0; results && i < count; i++) {
-        PyObject *result = i < first ? empty_like(state, library, fusec_plan_result(plan, i))
+        PyObject *result = i < first ? empty_result(state, library, plan, i)
                                      : PySequence_GetItem(block, i - first);
-        result =
-            locate_result(state, library, result, fusec_plan_result_bytes(plan, i), &addresses[i]);
+        result = locate_result(state, library, result, &addresses[i]);
         if (!result || PyTuple_SetItem(results, i, result) < 0)
             Py_CLEAR(results);
     }

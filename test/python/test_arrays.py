@@ -192,3 +192,25 @@ def test_calls_keep_no_references():
         with pytest.raises(fusec.Error):
             m.both(arrays[0], arrays[2])
     assert [sys.getrefcount(x) for x in arrays] == before
+
+
+def test_a_large_result_keeps_its_memory_while_any_view_lives():
+    ones = np.ones(3_000_001, np.float32)
+    result = m.twice(ones)
+    address, view = result.ctypes.data, result[5:]
+    del result
+    other = m.twice(3 * ones)
+    assert other.ctypes.data != address
+    assert (view == 2).all()
+    del view
+    again = m.twice(4 * ones)
+    assert again.ctypes.data == address
+    assert (again == 8).all() and (other == 6).all()
+
+
+def test_spare_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(fusec._blocks, "_MOST_SPARE_BYTES", 20 << 20)
+    monkeypatch.setattr(fusec._blocks, "_spare", [])
+    results = [m.twice(np.ones(1 << 20)) for _ in range(5)]
+    results.clear()
+    assert sum(map(len, fusec._blocks._spare)) == 16 << 20

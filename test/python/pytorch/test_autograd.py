@@ -175,3 +175,10 @@ def test_large_saved_values_share_one_block():
     ours = grad(y.square().mean(), weights)
     theirs = grad(layer(x, h[None])[0].square().mean(), weights)
     assert_close(ours, theirs)
+
+
+def test_a_large_result_can_be_changed_in_place():
+    a = torch.ones(1 << 20, requires_grad=True)
+    product = m.mix(a, a.detach())[0]
+    product.mul_(3).sum().backward()
+    assert (product == 6).all() and (a.grad == 6).all()
