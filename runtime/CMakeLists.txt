@@ -28,10 +28,11 @@ fusec_component(fusec_runtime
                         dlpack.c error.c family.c function.c inspect.c launch.c
                         libraries.c library_step.c lock.c module.c parallel.c
                         plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
+                        cuda/plan.c
                         tensor/attributes.c tensor/call.c tensor/copy.c tensor/device.c
                         tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c
                         tensor/storage.c
-                USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_onednn fusec_ir
+                USES fusec_npy fusec_frontend fusec_passes fusec_codegen fusec_ptx fusec_onednn fusec_ir
                      fusec_disk_cache Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
                                          PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

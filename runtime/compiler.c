@@ -47,6 +47,7 @@ typedef struct {
     // From compiling, for keeping.
     Lowered lowered;
     Precedent precedent;
+    Target target;
     Compilation compilation;
 } Making;
 
@@ -68,6 +69,7 @@ static void compile(Job *job, Making *making) {
     Target target = backend_host_target(job);
     target.threads = compiler->settings.threads;
     target.libraries = libraries_for(&compiler->settings);
+    making->target = target;
     making->compilation = pipeline_compile(making->lowered.graph, &target);
 
     Code object = object_of(compiler, making->compilation.program, &target);
@@ -83,7 +85,7 @@ static void keep(Job *job, void *data) {
     variant_keep_signature(making->variant, compiled->graph, making->precedent,
                            &making->lowered.handover);
     variant_keep_replacements(making->variant, compiled->graph, compiled->schedule);
-    variant_keep_needs(making->variant, compiled->program);
+    variant_keep_needs(making->variant, compiled->program, &making->target);
 }
 
 static void compile_and_keep(Job *job, void *data) {

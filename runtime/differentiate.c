@@ -34,7 +34,8 @@ static void want_chosen(Job *job, const fusec_function *function,
 static void read_request(Job *job, void *data) {
     const Request *request = data;
     fusec_gradient_options options = {0};
-    options_read(job, "fusec_gradient_options", request->options, &options, sizeof options);
+    options_read(job, "fusec_gradient_options", request->options, sizeof options, &options,
+                 sizeof options);
     request->derivation->checkpoint = options.checkpoint;
     int first = function_actual_at(request->function, 0);
     if (options.in_place && first < MAX_PARAMETERS)

@@ -1,9 +1,11 @@
 #include "runtime/inspect.h"
 
+#include "codegen/ptx/backend.h"
 #include "ir/graph_text.h"
 #include "ir/rewrite.h"
 #include "passes/pipeline.h"
 #include "runtime/cores.h"
+#include "runtime/cuda/plan.h"
 #include "runtime/disk_cache.h"
 #include "runtime/error.h"
 #include "runtime/function.h"
@@ -39,6 +41,8 @@ static fusec_status capture(void (*print)(Text *, const void *), const void *dat
 }
 
 static Target choose_target(Job *job, const InspectTarget *named, const Settings *settings) {
+    if (named && named->arch)
+        return gpu_target(job, ptx_named_gpu(job, named->arch), &settings->gpu);
     Target target =
         named ? backend_named_target(job, named->triple, named->cpu) : backend_host_target(job);
     target.threads = settings->threads;
@@ -66,8 +70,20 @@ static Graph *specialized_graph(Job *job, const FirstCall *call) {
 
 static void print_code(Text *text, const LoopProgram *program, const Target *target,
                        CodeForm form) {
+    if (target->gpu)
+        job_fail(text->job, FAILURE_ARGUMENT, "a GPU's code is 'cuda' and 'ptx', not LLVM's");
     Code code = backend_compile(program, target, form);
     text_append(text, code.bytes, code.size);
+}
+
+static void print_gpu_code(Text *text, const LoopProgram *program, const Gpu *gpu, bool as_ptx) {
+    if (!gpu)
+        job_fail(
+            text->job, FAILURE_ARGUMENT,
+            "'cuda' and 'ptx' are a GPU's code: give --device cuda, or --arch sm_90 or the like");
+    const char *source = ptx_source(program, gpu);
+    text_print(text, "%s",
+               as_ptx ? ptx_compile(text->job, source, gpu, GPU_CODE_PTX).bytes : source);
 }
 
 static void print_stage(Text *text, const void *data) {
@@ -84,6 +100,8 @@ static void print_stage(Text *text, const void *data) {
     case STAGE_LOOPS: loop_print(text, compiled.program); break;
     case STAGE_LLVM: print_code(text, compiled.program, &target, CODE_LLVM_IR); break;
     case STAGE_ASM: print_code(text, compiled.program, &target, CODE_ASSEMBLY); break;
+    case STAGE_CUDA: print_gpu_code(text, compiled.program, target.gpu, false); break;
+    case STAGE_PTX: print_gpu_code(text, compiled.program, target.gpu, true); break;
     }
 }
 
@@ -110,7 +128,7 @@ static void explain(Job *job, void *data) {
     Variant variant = {.job = job};
     variant_keep_signature(&variant, compiled.graph, (Precedent){.actuals = call->actuals},
                            &(Handover){0});
-    variant_keep_needs(&variant, compiled.program);
+    variant_keep_needs(&variant, compiled.program, &target);
     Needs needs;
     if (variant_needs(&variant, inputs, target.threads, &needs) != FUSEC_OK)
         job_fail(job, FAILURE_ARGUMENT, "%s", fusec_error_message());
@@ -118,6 +136,7 @@ static void explain(Job *job, void *data) {
     *call->explanation = (Explanation){
         .kernels = schedule_kernel_count(compiled.schedule),
         .threads = needs.threads,
+        .arch = target.gpu ? target.gpu->arch : 0,
         .scratch_bytes = needs.scratch_bytes + needs.prepared_bytes,
         .prepared_bytes = needs.prepared_bytes,
         .flops = flops,

@@ -10,9 +10,10 @@
 
 #include <fusec/fusec.h>
 
-// A processor in LLVM's spelling. Two NULLs, or no InspectTarget at all, mean the host.
+// A processor. All NULLs, or no InspectTarget at all, mean the function's own device.
 typedef struct {
-    const char *triple, *cpu;
+    const char *triple, *cpu; // in LLVM's spelling
+    const char *arch;         // of a GPU instead, such as "sm_90"
 } InspectTarget;
 
 typedef enum {
@@ -21,6 +22,8 @@ typedef enum {
     STAGE_LOOPS,
     STAGE_LLVM,
     STAGE_ASM,
+    STAGE_CUDA,
+    STAGE_PTX,
     STAGE_DOT,
 } Stage;
 
@@ -31,6 +34,7 @@ fusec_status inspect_emit(fusec_function *function, const fusec_argument *argume
 typedef struct {
     int kernels;
     int threads;            // that the call would use
+    int arch;               // of the GPU, or 0
     int64_t scratch_bytes;  // all memory beyond arguments and results, prepared_bytes included
     int64_t prepared_bytes; // computed once from the bound arguments
     double flops;

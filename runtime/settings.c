@@ -6,17 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { DEFAULT_WORKSPACE_LIMIT = 256 << 20 };
+
 // NULL when unset or empty, and in a set-user-ID program.
 static const char *environment(const char *name) {
     const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
 }
 
-void options_read(Job *job, const char *type, const void *given, void *options, size_t size) {
+void options_read(Job *job, const char *type, const void *given, size_t first_size, void *options,
+                  size_t size) {
     if (!given)
         return;
     size_t given_size = *(const size_t *)given;
-    if (given_size < size)
+    if (given_size < first_size)
         job_fail(job, FAILURE_ARGUMENT, "%s.size is %zu: set it to sizeof the struct", type,
                  given_size);
     for (size_t i = size; i < given_size; i++) {
@@ -24,7 +27,7 @@ void options_read(Job *job, const char *type, const void *given, void *options, 
             job_fail(job, FAILURE_ARGUMENT, "an option is set that fusec %s does not know",
                      fusec_version());
     }
-    memcpy(options, given, size);
+    memcpy(options, given, given_size < size ? given_size : size);
 }
 
 static bool is_interpreted(Job *job, fusec_device device) {
@@ -79,9 +82,46 @@ static LibraryUse choose_library_use(Job *job, const char *variable) {
     job_fail(job, FAILURE_ARGUMENT, "%s must be auto, never or always, not '%s'", variable, word);
 }
 
+static Recurrence choose_recurrence(Job *job, fusec_recurrence asked) {
+    static const struct {
+        const char *word;
+        Recurrence recurrence;
+    } choices[] = {
+        [FUSEC_RECURRENCE_AUTO] = {"auto", RECURRENCE_AUTO},
+        [FUSEC_RECURRENCE_BLOCK] = {"block", RECURRENCE_BLOCK},
+        [FUSEC_RECURRENCE_COOPERATIVE] = {"cooperative", RECURRENCE_COOPERATIVE},
+        [FUSEC_RECURRENCE_STEPWISE] = {"stepwise", RECURRENCE_STEPWISE},
+    };
+    if ((unsigned)asked >= COUNT_OF(choices))
+        job_fail(job, FAILURE_ARGUMENT, "there is no recurrence schedule number %d", (int)asked);
+    const char *word = environment("FUSEC_RECURRENCE");
+    if (asked != FUSEC_RECURRENCE_AUTO || !word)
+        return choices[asked].recurrence;
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        if (strcmp(word, choices[i].word) == 0)
+            return choices[i].recurrence;
+    }
+    job_fail(job, FAILURE_ARGUMENT,
+             "FUSEC_RECURRENCE must be auto, block, cooperative or stepwise, not '%s'", word);
+}
+
+static GpuOptions choose_gpu_options(Job *job, const fusec_options *asked) {
+    if ((unsigned)asked->convolution > FUSEC_CONVOLUTION_WINOGRAD)
+        job_fail(job, FAILURE_ARGUMENT, "there is no convolution algorithm number %d",
+                 (int)asked->convolution);
+    size_t limit = asked->workspace_limit;
+    return (GpuOptions){
+        .recurrence = choose_recurrence(job, asked->recurrence),
+        .tensor_cores = asked->tensor_cores,
+        .cudnn = choose_library_use(job, "FUSEC_CUDNN"),
+        .convolution = asked->convolution,
+        .workspace_limit = limit ? limit : DEFAULT_WORKSPACE_LIMIT,
+    };
+}
+
 Settings settings_from_options(Job *job, const fusec_options *options) {
     fusec_options asked = {0};
-    options_read(job, "fusec_options", options, &asked, sizeof asked);
+    options_read(job, "fusec_options", options, offsetof(fusec_options, gpu), &asked, sizeof asked);
     const char *dynamic = environment("FUSEC_DYNAMIC_SIZES");
     return (Settings){
         .device = {kDLCPU, 0},
@@ -91,6 +131,7 @@ Settings settings_from_options(Job *job, const fusec_options *options) {
         .threads = choose_threads(job, asked.threads),
         .pool = {asked.parallel, asked.pool},
         .cache_dir = asked.no_disk_cache ? NULL : choose_cache_dir(job, asked.cache_dir),
+        .gpu = choose_gpu_options(job, &asked),
     };
 }
 

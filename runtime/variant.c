@@ -1,18 +1,22 @@
 #include "runtime/variant.h"
 
 #include "ir/rewrite.h"
+#include "runtime/cuda/plan.h"
 #include "runtime/error.h"
 
 // A pinned input becomes its value, which makes most guards constants.
 static const Size *kept_symbol(const Atom *symbol, void *data) {
     const Variant *variant = data;
-    JOB_ASSERT(variant->job, symbol->kind == ATOM_INPUT && symbol->slot < variant->inputs.count);
+    int counter = symbol->slot - variant->inputs.count;
+    JOB_ASSERT(variant->job, symbol->kind == ATOM_INPUT && counter < variant->counters.count);
+    if (counter >= 0)
+        return variant->counters.items[counter]->size;
     const InputRange *range = &variant->inputs.items[symbol->slot];
     return range->least == range->most ? size_constant(variant->sizes, range->least)
                                        : range->input.symbol->size;
 }
 
-static const Size *keep_size(Variant *variant, const Size *size) {
+const Size *variant_keep_size(Variant *variant, const Size *size) {
     return size_map(variant->sizes, size, kept_symbol, variant);
 }
 
@@ -31,7 +35,7 @@ static void keep_input(Variant *variant, Input input) {
 }
 
 static void keep_guard(Variant *variant, const Guard *guard) {
-    Guard kept = {.kind = guard->kind, .size = keep_size(variant, guard->size)};
+    Guard kept = {.kind = guard->kind, .size = variant_keep_size(variant, guard->size)};
     if (!size_is_constant(kept.size) || !guard_holds(&kept, NULL))
         VEC_PUSH(variant->job, variant->guards, kept);
 }
@@ -40,7 +44,7 @@ static void keep_result(Variant *variant, const char *name, const Node *value) {
     JOB_ASSERT(variant->job, value->shape.rank <= LANGUAGE_MAX_RANK);
     Result result = {keep_string(variant, name), value->dtype, value->shape, NULL};
     for (int d = 0; d < result.shape.rank; d++)
-        result.shape.dims[d] = keep_size(variant, result.shape.dims[d]);
+        result.shape.dims[d] = variant_keep_size(variant, result.shape.dims[d]);
     VEC_PUSH(variant->job, variant->results, result);
 }
 
@@ -104,25 +108,32 @@ void variant_keep_replacements(Variant *variant, const Graph *graph, const Sched
     }
 }
 
+LibraryArray variant_keep_array(Variant *variant, LibraryArray array) {
+    for (int d = 0; d < array.shape.rank; d++)
+        array.shape.dims[d] = variant_keep_size(variant, array.shape.dims[d]);
+    array.byte_offset = array.buffer < 0 ? variant_keep_size(variant, array.byte_offset) : NULL;
+    return array;
+}
+
 static void keep_library_call(Variant *variant, const LibraryCall *call) {
     LibraryStep *step = library_step_create(variant->job, call);
-    for (LibraryArray *array = step->arrays; array < step->arrays + CONV_ARRAY_COUNT; array++) {
-        for (int d = 0; d < array->shape.rank; d++)
-            array->shape.dims[d] = keep_size(variant, array->shape.dims[d]);
-        array->byte_offset = array->buffer < 0 ? keep_size(variant, array->byte_offset) : NULL;
-    }
+    for (int i = 0; i < CONV_ARRAY_COUNT; i++)
+        step->arrays[i] = variant_keep_array(variant, step->arrays[i]);
     VEC_PUSH(variant->job, variant->library_steps, step);
 }
 
-void variant_keep_needs(Variant *variant, const LoopProgram *program) {
-    variant->shared_bytes = keep_size(variant, program->shared_bytes);
-    variant->thread_bytes = keep_size(variant, program->thread_bytes);
-    variant->prepared_bytes = keep_size(variant, program->prepared_bytes);
-    variant->useful_threads = keep_size(variant, program->useful_threads);
+void variant_keep_needs(Variant *variant, const LoopProgram *program, const Target *target) {
+    variant->shared_bytes = variant_keep_size(variant, program->shared_bytes);
+    variant->thread_bytes = variant_keep_size(variant, program->thread_bytes);
+    variant->prepared_bytes = variant_keep_size(variant, program->prepared_bytes);
+    variant->useful_threads = variant_keep_size(variant, program->useful_threads);
     FOR_EACH (text, program->fault_texts)
         VEC_PUSH(variant->job, variant->fault_texts, keep_string(variant, text));
     FOR_EACH (call, program->library_calls)
         keep_library_call(variant, call);
+    variant->prepares = program->prepare != NULL;
+    if (target->gpu)
+        gpu_plan_keep(variant, program, target->gpu);
 }
 
 bool variant_is_like(const Variant *variant, Actuals actuals) {

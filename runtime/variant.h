@@ -36,13 +36,16 @@ typedef struct {
 
     SizePool *sizes;
     VEC(InputRange) inputs; // by slot
+    VEC(Atom *) counters;   // of a launch plan's loops, in the slots after those
     VEC(Guard) guards;      // those that the ranges do not imply
     VEC(KeptParameter) parameters;
     VEC(Result) results;
 
-    // It has either an interpreter, or all the rest.
+    // It has either an interpreter, or the rest with either `code` or `gpu`.
     const Interpreter *interpreter;
     LoadedCode code;
+    struct GpuPlan *gpu;
+    bool prepares; // it has work on the bound arguments alone
     const Size *shared_bytes, *thread_bytes, *prepared_bytes, *useful_threads;
     VEC(const char *) fault_texts;
     VEC(LibraryStep *) library_steps; // see LoopProgram.library_calls
@@ -53,7 +56,9 @@ void variant_keep_signature(Variant *variant, const Graph *graph, Precedent prec
                             const Handover *handover);
 // The schedule is NULL for the interpreter.
 void variant_keep_replacements(Variant *variant, const Graph *graph, const Schedule *schedule);
-void variant_keep_needs(Variant *variant, const LoopProgram *program);
+void variant_keep_needs(Variant *variant, const LoopProgram *program, const Target *target);
+const Size *variant_keep_size(Variant *variant, const Size *size);
+LibraryArray variant_keep_array(Variant *variant, LibraryArray array);
 
 // Whether each actual is like that of the variant's own first call.
 bool variant_is_like(const Variant *variant, Actuals actuals);

@@ -57,9 +57,25 @@ typedef struct fusec_function fusec_function;
 typedef enum fusec_device {
     FUSEC_DEVICE_CPU = 0,
     FUSEC_DEVICE_CUDA = 1,
-    FUSEC_DEVICE_AUTO = 2, // the GPU if this build can use one, else the CPU
+    FUSEC_DEVICE_AUTO = 2, // the GPU if it can be used, else the CPU
     FUSEC_DEVICE_REF = 3,  // the reference interpreter: slow and simple
 } fusec_device;
+
+// How a GPU runs a scan.
+typedef enum fusec_recurrence {
+    FUSEC_RECURRENCE_AUTO = 0,
+    FUSEC_RECURRENCE_BLOCK = 1,       // one launch, each block taking its rows through all steps
+    FUSEC_RECURRENCE_COOPERATIVE = 2, // one launch, whose blocks share each step
+    FUSEC_RECURRENCE_STEPWISE = 3,    // launches for each step, replayed as a CUDA graph
+} fusec_recurrence;
+
+// The family of algorithms in which cuDNN computes a convolution and its gradients.
+typedef enum fusec_convolution {
+    FUSEC_CONVOLUTION_AUTO = 0,
+    FUSEC_CONVOLUTION_GEMM = 1,
+    FUSEC_CONVOLUTION_FFT = 2,
+    FUSEC_CONVOLUTION_WINOGRAD = 3,
+} fusec_convolution;
 
 typedef void fusec_task(void *task_data, int thread, int threads);
 
@@ -77,6 +93,13 @@ typedef struct fusec_options {
     const char *cache_dir;    // by default FUSEC_CACHE_DIR, else $XDG_CACHE_HOME/fusec
     fusec_parallel *parallel; // by default the process's OpenMP
     void *pool;               // handed to `parallel`
+
+    // These count only on a GPU.
+    int gpu;                       // its number
+    int tensor_cores;              // nonzero: f32 products may round their operands to TF32
+    fusec_recurrence recurrence;   // by default FUSEC_RECURRENCE, else chosen for each scan
+    fusec_convolution convolution; // by default cuDNN's own choice
+    size_t workspace_limit;        // in bytes, for a convolution; by default 256 MiB
 } fusec_options;
 
 // With no module, `name` is a standard function. With no name, the module must have one function

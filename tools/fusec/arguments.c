@@ -1,4 +1,4 @@
-// From a command line to a function and its arguments.
+// From a command line to a function's arguments.
 #include "runtime/files/tensor_file.h"
 #include "tools/fusec/cli.h"
 
@@ -22,27 +22,6 @@ typedef struct {
     Source *sources; // likewise
     Arguments arguments;
 } Binder;
-
-fusec_function *open_function_on(Cli *cli, fusec_device device) {
-    fusec_options options = {
-        .size = sizeof options,
-        .device = device,
-        .threads = flag_count(cli, FLAG_THREADS),
-    };
-    const char *file = cli->line.operand, *name = flag_value(cli, FLAG_FN);
-    if (!file && !name)
-        cli_misuse(cli, "name a .fuse file, or a standard function with --fn");
-    if (file && !cli->module)
-        cli_check(cli, fusec_module_load(file, &cli->module));
-    fusec_function **function = cli_new_function(cli);
-    cli_check(cli, fusec_function_create(cli->module, name, &options, function));
-    return *function;
-}
-
-void open_function(Cli *cli) {
-    int device = flag_choice(cli, FLAG_DEVICE);
-    cli->function = open_function_on(cli, device < 0 ? FUSEC_DEVICE_CPU : (fusec_device)device);
-}
 
 Words parameter_names(Cli *cli) {
     Words names = {0};

@@ -76,7 +76,7 @@ static const char *format_time(Job *job, double seconds) {
 static void print_figures(Cli *cli, const Figures *figures) {
     Job *job = cli->job;
     text_print(&cli->out, "function: %s\n", fusec_function_name(cli->function));
-    text_print(&cli->out, "threads:  %d\n", cli->explanation.threads);
+    print_processors(&cli->out, &cli->explanation);
     text_print(&cli->out, "compile:  %s%s\n", format_time(job, figures->compile_seconds),
                figures->from_disk_cache ? " (from the disk cache)" : "");
     text_print(&cli->out, "median:   %s (of %" PRId64 " calls; the least was %s)\n",

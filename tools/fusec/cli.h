@@ -46,6 +46,7 @@ void command_show(Cli *cli);
 void command_info(Cli *cli);
 void print_passes(Text *text);
 void print_note(Text *text, const Note *note);
+void print_processors(Text *text, const Explanation *explanation);
 
 // The arguments of a call, by position.
 typedef struct {
@@ -62,12 +63,14 @@ typedef struct {
     void **addresses;
 } Results;
 
-// arguments.c
+// function.c
 
 // Sets cli->function to the one that the command line names.
 void open_function(Cli *cli);
 // The same function again, for another device.
 fusec_function *open_function_on(Cli *cli, fusec_device device);
+
+// arguments.c
 
 Words parameter_names(Cli *cli);
 int find_parameter(Cli *cli, Words names, const char *name);

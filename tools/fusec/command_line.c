@@ -21,14 +21,26 @@ static const char *const devices[] = {
     NULL,
 };
 
-static const char *const stages[] = {
-    [STAGE_IR] = "ir",
-    [STAGE_FUSED] = "fused",
-    [STAGE_LOOPS] = "loops",
-    [STAGE_LLVM] = "llvm",
-    [STAGE_ASM] = "asm",
-    [STAGE_DOT] = "dot",
+static const char *const recurrences[] = {
+    [FUSEC_RECURRENCE_AUTO] = "auto",
+    [FUSEC_RECURRENCE_BLOCK] = "block",
+    [FUSEC_RECURRENCE_COOPERATIVE] = "cooperative",
+    [FUSEC_RECURRENCE_STEPWISE] = "stepwise",
     NULL,
+};
+
+static const char *const convolutions[] = {
+    [FUSEC_CONVOLUTION_AUTO] = "auto",
+    [FUSEC_CONVOLUTION_GEMM] = "gemm",
+    [FUSEC_CONVOLUTION_FFT] = "fft",
+    [FUSEC_CONVOLUTION_WINOGRAD] = "winograd",
+    NULL,
+};
+
+static const char *const stages[] = {
+    [STAGE_IR] = "ir",     [STAGE_FUSED] = "fused", [STAGE_LOOPS] = "loops",
+    [STAGE_LLVM] = "llvm", [STAGE_ASM] = "asm",     [STAGE_CUDA] = "cuda",
+    [STAGE_PTX] = "ptx",   [STAGE_DOT] = "dot",     NULL,
 };
 
 static const FlagInfo flags[FLAG_COUNT] = {
@@ -49,8 +61,17 @@ static const FlagInfo flags[FLAG_COUNT] = {
     [FLAG_DEVICE] = {"--device", "NAME", "where to run, by default the first of", devices},
     [FLAG_THREADS] = {"--threads", "N", "at most; by default FUSEC_NUM_THREADS, or every core",
                       NULL},
+    [FLAG_GPU] = {"--gpu", "N", "the number of the GPU to run on; by default 0", NULL},
+    [FLAG_RECURRENCE] = {"--recurrence", "NAME", "how a GPU runs scans", recurrences},
+    [FLAG_TENSOR_CORES] = {"--tensor-cores", NULL,
+                           "let a GPU round the operands of f32 products to TF32", NULL},
+    [FLAG_CONVOLUTION] = {"--convolution", "NAME", "cuDNN's algorithm", convolutions},
+    [FLAG_WORKSPACE_LIMIT] = {"--workspace-limit", "N",
+                              "MiB that cuDNN may use for a convolution; by default 256", NULL},
     [FLAG_TARGET] = {"--target", "TRIPLE", "compile for this LLVM triple, not for the host", NULL},
     [FLAG_CPU] = {"--cpu", "NAME", "compile for this processor, such as haswell", NULL},
+    [FLAG_ARCH] = {"--arch", "NAME", "compile for this GPU, such as sm_90, which need not be there",
+                   NULL},
     [FLAG_JSON] = {"--json", NULL, "print JSON", NULL},
     [FLAG_HELP] = {"--help", NULL, "print this", NULL},
 };
@@ -173,16 +194,25 @@ int flag_choice(Cli *cli, Flag flag) {
     return choice;
 }
 
-int flag_count(Cli *cli, Flag flag) {
+static int flag_at_least(Cli *cli, Flag flag, int least) {
     const char *value = flag_value(cli, flag);
     if (!value)
         return 0;
     char *end = NULL;
     errno = 0;
     long count = strtol(value, &end, 10);
-    if (*end || errno || count < 1 || count > INT_MAX)
-        cli_misuse(cli, "%s needs a whole number of 1 or more, not '%s'", flags[flag].name, value);
+    if (*end || errno || count < least || count > INT_MAX)
+        cli_misuse(cli, "%s needs a whole number of %d or more, not '%s'", flags[flag].name, least,
+                   value);
     return (int)count;
+}
+
+int flag_count(Cli *cli, Flag flag) {
+    return flag_at_least(cli, flag, 1);
+}
+
+int flag_number(Cli *cli, Flag flag) {
+    return flag_at_least(cli, flag, 0);
 }
 
 void command_print_help(Text *text, const Command *command) {

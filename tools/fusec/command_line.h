@@ -18,8 +18,14 @@ typedef enum {
     FLAG_PASS,
     FLAG_DEVICE,
     FLAG_THREADS,
+    FLAG_GPU,
+    FLAG_RECURRENCE,
+    FLAG_TENSOR_CORES,
+    FLAG_CONVOLUTION,
+    FLAG_WORKSPACE_LIMIT,
     FLAG_TARGET,
     FLAG_CPU,
+    FLAG_ARCH,
     FLAG_JSON,
     FLAG_HELP,
 } Flag;
@@ -67,6 +73,8 @@ int flag_choice(Cli *cli, Flag flag);
 
 // That value as a count of 1 or more, or 0 if the flag is not used.
 int flag_count(Cli *cli, Flag flag);
+// The same, where 0 may be given too.
+int flag_number(Cli *cli, Flag flag);
 
 int words_find(Words words, const char *word); // -1 if it is not there
 

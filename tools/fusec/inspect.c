@@ -8,8 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 
-static InspectTarget target_of(const Cli *cli) {
-    return (InspectTarget){flag_value(cli, FLAG_TARGET), flag_value(cli, FLAG_CPU)};
+static InspectTarget target_of(Cli *cli) {
+    InspectTarget target = {flag_value(cli, FLAG_TARGET), flag_value(cli, FLAG_CPU),
+                            flag_value(cli, FLAG_ARCH)};
+    if ((target.triple || target.cpu) &&
+        (target.arch || flag_choice(cli, FLAG_DEVICE) == FUSEC_DEVICE_CUDA))
+        cli_misuse(cli,
+                   "--target and --cpu name a CPU, so they go with no --arch or --device cuda");
+    return target;
 }
 
 // Prints cli->text, which the call that gave this status has set.
@@ -37,12 +43,19 @@ void print_note(Text *text, const Note *note) {
     text_print(text, "%s: %s\n", note->topic, note->text);
 }
 
+void print_processors(Text *text, const Explanation *explanation) {
+    if (explanation->arch)
+        text_print(text, "gpu:      sm_%d\n", explanation->arch);
+    else
+        text_print(text, "threads:  %d\n", explanation->threads);
+}
+
 // `saved` is negative without --grad.
 static void print_explanation(Cli *cli, const Explanation *explanation, int64_t saved) {
     Text *out = &cli->out;
     text_print(out, "function: %s\n", fusec_function_name(cli->function));
     text_print(out, "kernels:  %d\n", explanation->kernels);
-    text_print(out, "threads:  %d\n", explanation->threads);
+    print_processors(out, explanation);
     text_print(out, "scratch:  %" PRId64 " bytes\n", explanation->scratch_bytes);
     if (saved >= 0)
         text_print(out, "saved:    %" PRId64 " bytes\n", saved);
@@ -106,8 +119,8 @@ static void require_known_passes(Cli *cli, Words passes) {
 }
 
 static const char *read_input(Job *job, const char *path) {
-    const Source *source = strcmp(path, "-") == 0 ? source_from_stream(job, "<stdin>", stdin)
-                                                  : source_read(job, path);
+    const Source *source =
+        strcmp(path, "-") == 0 ? source_from_stream(job, "<stdin>", stdin) : source_read(job, path);
     if (!source)
         job_fail(job, FAILURE_FILE, "cannot read '%s': %s", path, strerror(errno));
     return source->text;

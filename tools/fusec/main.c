@@ -12,10 +12,14 @@
 enum { STATUS_SUCCESS = 0, STATUS_FAILURE = 1, STATUS_MISUSE = 2 };
 
 #define CALL_SYNOPSIS "[FILE] [NAME=VALUE]..."
-#define CALL_FLAGS (FLAG_BIT(FN) | FLAG_BIT(INPUTS) | FLAG_BIT(DEVICE) | FLAG_BIT(THREADS))
+#define GPU_FLAGS                                                                            \
+    (FLAG_BIT(GPU) | FLAG_BIT(RECURRENCE) | FLAG_BIT(TENSOR_CORES) | FLAG_BIT(CONVOLUTION) | \
+     FLAG_BIT(WORKSPACE_LIMIT))
+#define CALL_FLAGS \
+    (FLAG_BIT(FN) | FLAG_BIT(INPUTS) | FLAG_BIT(DEVICE) | FLAG_BIT(THREADS) | GPU_FLAGS)
 #define WANTED_FLAGS (FLAG_BIT(WRT) | FLAG_BIT(CHECKPOINT))
 #define GRAD_FLAGS (FLAG_BIT(GRAD) | FLAG_BIT(COTANGENT) | WANTED_FLAGS)
-#define TARGET_FLAGS (FLAG_BIT(TARGET) | FLAG_BIT(CPU))
+#define TARGET_FLAGS (FLAG_BIT(TARGET) | FLAG_BIT(CPU) | FLAG_BIT(ARCH))
 
 static const Command commands[] = {
     {"run", CALL_SYNOPSIS, "Call a function, and print or save its results", OPERANDS_CALL,
