@@ -86,12 +86,14 @@ static double disturbed(const Node *node, double value, double scale) {
     if (!isfinite(value) || !isfinite(scale))
         return value;
     // A subnormal is flushed in one place, and lives on inside an fma in another.
-    if (fabs(value) < (single ? FLT_MIN : DBL_MIN) && ((noise_seed & 1) || draw(value) > 0))
+    double least = single ? FLT_MIN : DBL_MIN;
+    if (fabs(value) < least && ((noise_seed & 1) || draw(value) > 0))
         return value * 0;
     if (node->op == OP_SIN || node->op == OP_COS)
         scale = 1;
-    double error = draw(value) * allowed_error(node->op) * (single ? FLT_EPSILON : DBL_EPSILON);
-    return scale == 0 ? value : value + error * scale;
+    double rounding = allowed_error(node->op) * (single ? FLT_EPSILON : DBL_EPSILON) * scale;
+    double flushed_term = adds_up(node->op) ? least : 0;
+    return scale == 0 ? value : value + draw(value) * (rounding + flushed_term);
 }
 
 void __wrap_run_node(Run *run, const Node *node) {
