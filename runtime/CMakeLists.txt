@@ -25,10 +25,9 @@ target_compile_definitions(fusec_disk_cache PRIVATE XXH_INLINE_ALL)
 fusec_component(fusec_runtime
                 SOURCES actual.c barrier.c builder.c builder_expressions.c builder_statements.c
                         call.c compiler.c cores.c crowding.c derivation.c differentiate.c direct_call.c
-                        dlpack.c error.c family.c function.c inspect.c launch.c
+                        dlpack.c error.c family.c fault.c function.c inspect.c launch.c
                         libraries.c library_step.c lock.c module.c parallel.c
-                        plan.c scratch.c settings.c specialize.c variant.c workers.c ${digest}
-                        cuda/plan.c
+                        plan.c scratch.c settings.c specialize.c stream.c variant.c workers.c ${digest}
                         tensor/attributes.c tensor/call.c tensor/copy.c tensor/device.c
                         tensor/exchange.c tensor/file.c tensor/handle.c tensor/layout.c
                         tensor/storage.c
@@ -37,6 +36,7 @@ fusec_component(fusec_runtime
 target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${DLPACK_INCLUDE_DIR}
                                          PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}")
+add_subdirectory(cuda)
 
 # libfusec. It is never unloaded, since threads and their destructors may outlive its last user.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -23,9 +23,10 @@ StrideKind actual_stride_kind(const Actual *actual, int dim) {
     return (StrideKind)(actual->layout >> (STRIDE_KIND_BITS * dim) & ((1 << STRIDE_KIND_BITS) - 1));
 }
 
-static fusec_status read_tensor(const DLTensor *tensor, const char *name, Actual *actual) {
+static fusec_status read_tensor(const DLTensor *tensor, const DLDevice *device, const char *name,
+                                Actual *actual) {
     Argument *argument = &actual->argument;
-    TRY(tensor_check(tensor, "argument", name, &argument->dtype));
+    TRY(tensor_check(tensor, device, "argument", name, &argument->dtype));
     if (!tensor_extent(tensor, &actual->extent))
         return error_argument("the strides of argument '%s' overflow 64 bits", name);
     argument->kind = ARGUMENT_TENSOR;
@@ -53,13 +54,13 @@ static fusec_status read_text(ArgumentKind kind, const char *text, const char *n
 }
 
 fusec_status actual_read(const fusec_argument *given, const ParameterInfo *parameter,
-                         Actual *actual) {
+                         const DLDevice *device, Actual *actual) {
     Argument *argument = &actual->argument;
     const char *name = parameter->name;
     switch (given->kind) {
     case FUSEC_ARG_OMITTED: argument->kind = ARGUMENT_OMITTED; return FUSEC_OK;
     case FUSEC_ARG_NONE: argument->kind = ARGUMENT_NONE; return FUSEC_OK;
-    case FUSEC_ARG_TENSOR: return read_tensor(given->tensor, name, actual);
+    case FUSEC_ARG_TENSOR: return read_tensor(given->tensor, device, name, actual);
     case FUSEC_ARG_FLOAT: return read_number(DTYPE_F64, (Scalar){.real = given->real}, argument);
     case FUSEC_ARG_INT:
         return read_number(DTYPE_I64, (Scalar){.integer = given->integer}, argument);

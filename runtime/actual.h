@@ -31,9 +31,10 @@ typedef struct {
     int count;
 } Actuals;
 
-// Fills in an actual that is still omitted. The text, if there is one, stays the caller's.
+// Fills in an actual that is still omitted. The text, if there is one, stays the caller's. A tensor
+// must be on the device, unless that is NULL.
 fusec_status actual_read(const fusec_argument *given, const ParameterInfo *parameter,
-                         Actual *actual);
+                         const DLDevice *device, Actual *actual);
 
 StrideKind actual_stride_kind(const Actual *actual, int dim);
 

@@ -1,6 +1,8 @@
 #include "runtime/call.h"
 
+#include "runtime/cuda/gpus.h"
 #include "runtime/error.h"
+#include "runtime/fault.h"
 #include "runtime/launch.h"
 #include "support/memory.h"
 
@@ -66,36 +68,13 @@ static fusec_status check_overlaps(const Call *call, void *const *buffers) {
 
 // Running.
 
-// Which detail the text at `at` stands for, or -1.
-static int placeholder(const char *at) {
-    return strncmp(at, "{0}", 3) == 0 ? 0 : strncmp(at, "{1}", 3) == 0 ? 1 : -1;
-}
-
-static void fill_in(Text *text, const char *pattern, const int64_t *details) {
-    for (const char *at = pattern; *at; at++) {
-        if (placeholder(at) >= 0) {
-            text_print(text, "%" PRId64, details[placeholder(at)]);
-            at += 2;
-        } else {
-            text_append(text, at, 1);
-            at += *at == '{' && placeholder(at + 1) >= 0;
-        }
-    }
-}
-
-static void refuse(Job *job, void *data) {
-    const FailedCheck *check = data;
-    Text text = {.job = job};
-    fill_in(&text, check->text, check->details);
-    job_fail(job, FAILURE_ARGUMENT, "%s", text_string(&text));
-}
-
 static fusec_status interpret(const Call *call, void *const *buffers) {
     FailedCheck check = {0};
     Failure failure = interpreter_run(call->variant->interpreter, call->inputs, buffers, &check);
     if (failure == FAILURE_NONE)
         return FUSEC_OK;
-    return failure == FAILURE_ARGUMENT ? error_run_once(refuse, &check) : error_no_memory();
+    return failure == FAILURE_ARGUMENT ? fault_report(check.text, check.details, NULL)
+                                       : error_no_memory();
 }
 
 static bool is_replaced(const Call *call, void *const *buffers, int parameter) {
@@ -137,8 +116,7 @@ static inline fusec_status run_region(const Call *call, Entry *entry, Frame *fra
                          call->needs.threads);
     if (fault.number == 0)
         return FUSEC_OK;
-    const char *text = call->variant->fault_texts.items[fault.number - 1];
-    return error_run_once(refuse, &(FailedCheck){text, {fault.details[0], fault.details[1]}});
+    return fault_report(call->variant->fault_texts.items[fault.number - 1], fault.details, NULL);
 }
 
 // One more input tells the generated code how many library calls are done.
@@ -183,6 +161,8 @@ fusec_status call_run(const Call *call, void *const *buffers, char *scratch) {
     TRY(check_overlaps(call, buffers));
     if (call->variant->interpreter)
         return interpret_on_copies(call, buffers);
+    if (call->variant->gpu)
+        return gpu_executor->run(call, buffers, scratch);
     Frame frame = {
         .buffers = buffers, .inputs = call->inputs, .scratch = scratch, .prepared = call->prepared};
     return execute(call, call->variant->code.run, &frame);
@@ -199,6 +179,8 @@ static fusec_status prepare(const void *data, char *prepared) {
         if (call->operands[i].position == NO_POSITION)
             TRY(check_address(call, i, buffers[i]));
     }
+    if (call->variant->gpu)
+        return gpu_executor->prepare(call, buffers, (DeviceBlock *)prepared);
     Frame frame = {.buffers = buffers, .inputs = call->inputs, .prepared = prepared};
     return execute(call, call->variant->code.prepare, &frame);
 }
@@ -237,8 +219,9 @@ fusec_status call_settle(Call *call, const Actual *actuals) {
     for (int i = 0; i < variant->results.count; i++)
         TRY(settle_result(call, i));
     TRY(variant_needs(variant, call->inputs, family->compiler.settings.threads, &call->needs));
-    if (!variant->code.prepare)
+    if (!variant->prepares)
         return FUSEC_OK;
-    return family_prepared(family, variant, call->function->member, call->needs.prepared_bytes,
-                           prepare, call, &call->prepared);
+    int64_t bytes = variant->gpu ? (int64_t)sizeof(DeviceBlock) : call->needs.prepared_bytes;
+    return family_prepared(family, variant, call->function->member, bytes, prepare, call,
+                           &call->prepared);
 }

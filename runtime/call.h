@@ -14,7 +14,7 @@ typedef struct {
 } Operand;
 
 // The arrays are the caller's, so that a call can live on the stack.
-typedef struct {
+typedef struct Call {
     const fusec_function *function;
     const Variant *variant;
     int64_t *inputs;                      // one for each of the variant's
@@ -25,6 +25,10 @@ typedef struct {
     char *prepared;
 } Call;
 
+static inline const Settings *call_settings(const Call *call) {
+    return function_settings(call->function);
+}
+
 static inline int call_operand_count(const Variant *variant) {
     return variant->parameters.count + variant->results.count;
 }
@@ -32,8 +36,8 @@ static inline int call_operand_count(const Variant *variant) {
 // Fills in the arrays and the fields after them.
 fusec_status call_settle(Call *call, const Actual *actuals);
 
-// Whether the tensor can hold the result, which has these sizes.
-fusec_status call_check_result(const Result *result, const int64_t *dims, const DLTensor *given);
+// Whether the tensor can hold that result.
+fusec_status call_check_result(const Call *call, int index, const DLTensor *given);
 
 // `buffers` is as in a Frame. The scratch is aligned, or NULL to borrow some.
 fusec_status call_run(const Call *call, void *const *buffers, char *scratch);

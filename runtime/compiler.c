@@ -1,41 +1,48 @@
 #include "runtime/compiler.h"
 
 #include "passes/pipeline.h"
-#include "runtime/disk_cache.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/error.h"
 
 #include "backend_digest.h"
 
+Target compiler_target(Job *job, const Settings *settings) {
+    if (device_is_gpu(settings->device))
+        return gpu_executor->target(job, settings);
+    Target target = backend_host_target(job);
+    target.threads = settings->threads;
+    target.libraries = libraries_for(settings);
+    return target;
+}
+
+CacheKey compiler_key(Job *job, const char *description) {
+    return cache_key(
+        job_format(job, "fusec %s %s\n%s", fusec_version(), BACKEND_DIGEST, description));
+}
+
+Code compiler_code(Compiler *compiler, Job *job, CacheKey key, Code (*generate)(const void *),
+                   const void *data) {
+    DiskCache cache = {compiler->settings.cache_dir, DISK_CACHE_LIMIT};
+    Code code = {0};
+    if (cache.folder && disk_cache_load(job, &cache, key, &code)) {
+        compiler->disk_hits++;
+        return code;
+    }
+    code = generate(data);
+    compiler->compilations++;
+    if (cache.folder)
+        disk_cache_store(job, &cache, key, code);
+    return code;
+}
+
 // The passes are cheap and their outcome is in the text, so the key need know nothing of them.
 static CacheKey key_of(Job *job, const LoopProgram *program, const Target *target) {
     Text text = {.job = job};
-    text_print(&text, "fusec %s %s\nLLVM %s\n", fusec_version(), BACKEND_DIGEST,
-               backend_llvm_version(job));
+    text_print(&text, "LLVM %s\n", backend_llvm_version(job));
     text_print(&text, "%s %s %s %d %d %d\n", target->triple, target->cpu, target->features,
                target->vector_bytes, target->vector_registers, target->has_fma);
     loop_print(&text, program);
-    return cache_key(text_string(&text));
-}
-
-static Code generate(Compiler *compiler, const LoopProgram *program, const Target *target) {
-    Code object = backend_compile(program, target, CODE_OBJECT);
-    compiler->compilations++;
-    return object;
-}
-
-static Code object_of(Compiler *compiler, const LoopProgram *program, const Target *target) {
-    DiskCache cache = {compiler->settings.cache_dir, DISK_CACHE_LIMIT};
-    if (!cache.folder)
-        return generate(compiler, program, target);
-    CacheKey key = key_of(program->job, program, target);
-    Code object = {0};
-    if (disk_cache_load(program->job, &cache, key, &object)) {
-        compiler->disk_hits++;
-        return object;
-    }
-    object = generate(compiler, program, target);
-    disk_cache_store(program->job, &cache, key, object);
-    return object;
+    return compiler_key(job, text_string(&text));
 }
 
 typedef struct {
@@ -66,13 +73,21 @@ static void compile(Job *job, Making *making) {
     making->lowered = lower_for_call(job, &compiler->origin, making->actuals);
     making->precedent = specialize(&making->lowered, making->actuals, making->precedents,
                                    compiler->settings.dynamic_sizes);
-    Target target = backend_host_target(job);
-    target.threads = compiler->settings.threads;
-    target.libraries = libraries_for(&compiler->settings);
-    making->target = target;
-    making->compilation = pipeline_compile(making->lowered.graph, &target);
+    making->target = compiler_target(job, &compiler->settings);
+    making->compilation = pipeline_compile(making->lowered.graph, &making->target);
+}
 
-    Code object = object_of(compiler, making->compilation.program, &target);
+static Code generate(const void *data) {
+    const Making *making = data;
+    return backend_compile(making->compilation.program, &making->target, CODE_OBJECT);
+}
+
+static void load_for_cpu(Job *job, Making *making) {
+    Compiler *compiler = making->compiler;
+    CacheKey key = {0};
+    if (compiler->settings.cache_dir)
+        key = key_of(job, making->compilation.program, &making->target);
+    Code object = compiler_code(compiler, job, key, generate, making);
     if (!compiler->jit)
         compiler->jit = jit_create(job);
     making->variant->code = jit_load(job, compiler->jit, object);
@@ -94,6 +109,11 @@ static void compile_and_keep(Job *job, void *data) {
     Failure failure = job_run(making->variant->job, keep, making);
     if (failure != FAILURE_NONE)
         job_fail(job, failure, "%s", job_message(making->variant->job));
+    if (making->target.gpu)
+        gpu_executor->load(making->compiler, making->compilation.program, making->target.gpu,
+                           making->variant);
+    else
+        load_for_cpu(job, making);
 }
 
 // The graphs and the loops live in a job of their own, which ends here.
@@ -121,6 +141,8 @@ fusec_status compiler_make_variant(Compiler *compiler, Actuals actuals,
 void compiler_discard_variant(Compiler *compiler, Variant *variant) {
     if (variant->code.run)
         jit_unload(compiler->jit, &variant->code);
+    if (variant->gpu)
+        gpu_executor->unload(variant);
     FOR_EACH (step, variant->library_steps)
         library_step_release(step);
     job_destroy(variant->job);

@@ -2,6 +2,7 @@
 #ifndef FUSEC_RUNTIME_COMPILER_H
 #define FUSEC_RUNTIME_COMPILER_H
 
+#include "runtime/disk_cache.h"
 #include "runtime/settings.h"
 #include "runtime/variant.h"
 
@@ -12,6 +13,16 @@ typedef struct {
     Jit *jit; // from the first variant that needs it
     _Atomic int64_t compilations, disk_hits;
 } Compiler;
+
+// What the scheduler is told of the processor that these settings name. It lives in the job.
+Target compiler_target(Job *job, const Settings *settings);
+
+// Of a text that says all else that decides the code. This version of fusec is added to it.
+CacheKey compiler_key(Job *job, const char *description);
+
+// From the disk cache, or else from generate(data). It lives in the job.
+Code compiler_code(Compiler *compiler, Job *job, CacheKey key, Code (*generate)(const void *),
+                   const void *data);
 
 fusec_status compiler_make_variant(Compiler *compiler, Actuals actuals,
                                    const Precedents *precedents, Variant *variant);

@@ -37,13 +37,15 @@ static void refuse_type(Job *job, void *data) {
              types->name, describe(job, types->wanted), describe(job, types->given));
 }
 
-fusec_status call_check_result(const Result *result, const int64_t *dims, const DLTensor *given) {
+fusec_status call_check_result(const Call *call, int index, const DLTensor *given) {
+    const Result *result = &call->variant->results.items[index];
     Comparison types = {
         .name = result->name,
-        .wanted = {result->dtype, result->shape.rank, dims},
+        .wanted = {result->dtype, result->shape.rank, call->shapes[index]},
         .given = {.rank = given->ndim, .dims = given->shape},
     };
-    TRY(tensor_check(given, "result", result->name, &types.given.dtype));
+    TRY(tensor_check(given, &call_settings(call)->device, "result", result->name,
+                     &types.given.dtype));
     if (!types_equal(types.wanted, types.given))
         return error_run_once(refuse_type, &types);
     if (!tensor_is_dense(given))
@@ -70,7 +72,7 @@ static fusec_status call_variant(const fusec_function *function, const Variant *
                          ? operands[i].address
                          : actuals[variant->parameters.items[i].actual].address;
     for (int i = 0; i < result_count; i++) {
-        TRY(call_check_result(&variant->results.items[i], shapes[i], &results[i]));
+        TRY(call_check_result(&call, i, &results[i]));
         buffers[parameter_count + i] = tensor_address(&results[i]);
     }
     return call_run(&call, buffers, NULL);

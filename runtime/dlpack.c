@@ -3,6 +3,8 @@
 #include "frontend/frontend.h"
 #include "runtime/error.h"
 
+#include <stdio.h>
+
 static const DLDataType types[DTYPE_COUNT] = {
     [DTYPE_BOOL] = {FUSEC_DL_BOOL, 8, 1}, [DTYPE_U8] = {kDLUInt, 8, 1},
     [DTYPE_I8] = {kDLInt, 8, 1},          [DTYPE_I16] = {kDLInt, 16, 1},
@@ -44,14 +46,34 @@ static fusec_status check_shape(const DLTensor *tensor, const char *role, const 
     return FUSEC_OK;
 }
 
-fusec_status tensor_check(const DLTensor *tensor, const char *role, const char *name,
-                          DType *dtype) {
+static bool is_on(DLDevice given, DLDevice wanted) {
+    if (device_is_host(wanted))
+        return device_is_host(given);
+    return given.device_id == wanted.device_id && (given.device_type == wanted.device_type ||
+                                                   (device_is_gpu(given) && device_is_gpu(wanted)));
+}
+
+typedef struct {
+    char text[48];
+} DeviceName;
+
+static DeviceName name_of(DLDevice device) {
+    DeviceName name = {"the CPU"};
+    if (device_is_gpu(device))
+        (void)snprintf(name.text, sizeof name.text, "cuda:%d", device.device_id);
+    else if (!device_is_host(device))
+        (void)snprintf(name.text, sizeof name.text, "DLPack device type %d",
+                       (int)device.device_type);
+    return name;
+}
+
+fusec_status tensor_check(const DLTensor *tensor, const DLDevice *device, const char *role,
+                          const char *name, DType *dtype) {
     if (!tensor)
         return error_argument("%s '%s' is a NULL tensor", role, name);
-    DLDeviceType device = tensor->device.device_type;
-    if (device != kDLCPU && device != kDLCUDAHost)
-        return error_argument("%s '%s' is on DLPack device type %d, not on the CPU (kDLCPU)", role,
-                              name, (int)device);
+    if (device && !is_on(tensor->device, *device))
+        return error_argument("%s '%s' is on %s, not on %s, where the function runs", role, name,
+                              name_of(tensor->device).text, name_of(*device).text);
     DLDataType type = tensor->dtype;
     if (!dtype_from_dlpack(type, dtype))
         return error_argument("%s '%s' has an unsupported element type (DLPack code %d, bits %d, "

@@ -11,8 +11,18 @@ DLDataType dtype_to_dlpack(DType dtype);
 // False for a type that we do not have.
 bool dtype_from_dlpack(DLDataType type, DType *dtype);
 
+static inline bool device_is_host(DLDevice device) {
+    return device.device_type == kDLCPU || device.device_type == kDLCUDAHost;
+}
+
+static inline bool device_is_gpu(DLDevice device) {
+    return device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged;
+}
+
 // Checks all that can be checked but the data and the strides. `role` and `name` are for messages.
-fusec_status tensor_check(const DLTensor *tensor, const char *role, const char *name, DType *dtype);
+// With a NULL device, it may be anywhere.
+fusec_status tensor_check(const DLTensor *tensor, const DLDevice *device, const char *role,
+                          const char *name, DType *dtype);
 
 // The rest are for a tensor that has passed that check.
 

@@ -64,6 +64,13 @@ fusec_status error_set(Failure failure, const char *format, ...) {
     return status_of(failure);
 }
 
+void error_pass_on(Job *job, fusec_status status) {
+    for (Failure failure = FAILURE_PROGRAM; failure <= FAILURE_INTERNAL; failure++) {
+        if (status_of(failure) == status)
+            job_fail(job, failure, "%s", message);
+    }
+}
+
 fusec_status error_run(Job *job, void (*work)(Job *, void *), void *data) {
     if (!job)
         return error_no_memory();

@@ -30,6 +30,9 @@ static inline fusec_status error_null(const char *function) {
             return tried_;                   \
     } while (0)
 
+// Fails the job with the calling thread's message, unless the status is FUSEC_OK.
+void error_pass_on(Job *job, fusec_status status);
+
 // As job_run_deep, so perhaps on another thread. A NULL job is one for which there was no memory.
 fusec_status error_run(Job *job, void (*work)(Job *, void *), void *data);
 

@@ -1,6 +1,7 @@
 #include "runtime/family.h"
 
 #include "runtime/error.h"
+#include "runtime/tensor/device.h"
 #include "support/memory.h"
 
 #include <stdalign.h>
@@ -115,13 +116,19 @@ static Prepared **link_to_prepared(KeptVariant *kept, MemberId member) {
     return link;
 }
 
+static void discard_prepared(const KeptVariant *kept, Prepared *prepared) {
+    if (prepared && kept->variant.gpu)
+        block_free((DeviceBlock *)prepared->data);
+    memory_free(prepared);
+}
+
 void family_leave(Family *family, MemberId member) {
     shared_lock_begin_write(&family->lock);
     for (int i = 0; i < family->variant_count; i++) {
         Prepared **link = link_to_prepared(family->variants[i], member), *prepared = *link;
         if (prepared)
             *link = prepared->next;
-        memory_free(prepared);
+        discard_prepared(family->variants[i], prepared);
     }
     shared_lock_end_write(&family->lock);
     if (--family->members == 0)
@@ -213,7 +220,7 @@ void family_release(Family *family, const Variant *variant) {
     while (kept->prepared) {
         Prepared *prepared = kept->prepared;
         kept->prepared = prepared->next;
-        memory_free(prepared);
+        discard_prepared(kept, prepared);
     }
     fork_forbid();
     compiler_discard_variant(&family->compiler, &kept->variant);

@@ -44,7 +44,8 @@ fusec_status family_acquire(Family *family, Actuals actuals, const Variant **var
 void family_release(Family *family, const Variant *variant);
 
 // Frame.prepared for this member and variant, which lasts while both do. The first request calls
-// fill(data, prepared) on `bytes` of new memory.
+// fill(data, prepared) on `bytes` of new memory. For a GPU that holds a DeviceBlock, which is freed
+// with it.
 fusec_status family_prepared(Family *family, const Variant *variant, MemberId member, int64_t bytes,
                              fusec_status (*fill)(const void *, char *), const void *data,
                              char **prepared);

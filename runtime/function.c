@@ -41,27 +41,28 @@ static fusec_status find_parameter(const fusec_function *function, const char *n
 }
 
 // It has no parameter to be named after, and making a name is too slow for a call that succeeds.
-static fusec_status read_appended(const fusec_argument *given, int position, Actual *actual) {
+static fusec_status read_appended(const fusec_argument *given, int position, const DLDevice *device,
+                                  Actual *actual) {
     char name[16] = "";
     ParameterInfo parameter = {.name = name};
     *actual = (Actual){.position = position};
-    if (!given->name && actual_read(given, &parameter, actual) == FUSEC_OK)
+    if (!given->name && actual_read(given, &parameter, device, actual) == FUSEC_OK)
         return FUSEC_OK;
     if (given->name)
         return error_argument("argument %d follows those of the parameters, so it cannot be named",
                               position);
     (void)snprintf(name, sizeof name, "%d", position);
-    return actual_read(given, &parameter, actual);
+    return actual_read(given, &parameter, device, actual);
 }
 
-fusec_status function_read_arguments(const fusec_function *function,
-                                     const fusec_argument *arguments, int count, Actual *actuals) {
+static fusec_status read_arguments(const fusec_function *function, const fusec_argument *arguments,
+                                   int count, const DLDevice *device, Actual *actuals) {
     if (count < 0 || (count > 0 && !arguments))
         return error_argument("the list of arguments is NULL, or its count is negative");
     memcpy(actuals, function->actuals, (size_t)function->info->parameter_count * sizeof(Actual));
     int appended = function_actual_count(function, count) - function->info->parameter_count;
     for (int position = count - appended; position < count; position++)
-        TRY(read_appended(&arguments[position], position,
+        TRY(read_appended(&arguments[position], position, device,
                           &actuals[function_actual_at(function, position)]));
     for (int position = 0; position < count - appended; position++) {
         int index = 0;
@@ -72,9 +73,20 @@ fusec_status function_read_arguments(const fusec_function *function,
         if (actuals[index].position != NO_POSITION)
             return error_argument("parameter '%s' is given twice", parameter->name);
         actuals[index].position = position;
-        TRY(actual_read(&arguments[position], parameter, &actuals[index]));
+        TRY(actual_read(&arguments[position], parameter, device, &actuals[index]));
     }
     return FUSEC_OK;
+}
+
+fusec_status function_read_arguments(const fusec_function *function,
+                                     const fusec_argument *arguments, int count, Actual *actuals) {
+    return read_arguments(function, arguments, count, &function_settings(function)->device,
+                          actuals);
+}
+
+fusec_status function_read_types(const fusec_function *function, const fusec_argument *arguments,
+                                 int count, Actual *actuals) {
+    return read_arguments(function, arguments, count, NULL, actuals);
 }
 
 // Making and freeing.
@@ -165,6 +177,10 @@ const char *fusec_function_parameter_name(const fusec_function *function, int in
     if (index < 0 || index >= fusec_function_parameter_count(function))
         return NULL;
     return function->info->parameters[function->unbound.items[index]].name;
+}
+
+DLDevice fusec_function_device(const fusec_function *function) {
+    return function ? function_settings(function)->device : (DLDevice){kDLCPU, 0};
 }
 
 int64_t fusec_function_counter(const fusec_function *function, fusec_counter counter) {

@@ -18,6 +18,10 @@ struct fusec_function {
 // They may be NULL. On failure, a family that has no other member is freed.
 fusec_status function_join(Family *family, const Actual *actuals, fusec_function **function);
 
+static inline const Settings *function_settings(const fusec_function *function) {
+    return &function->family->compiler.settings;
+}
+
 // The index among a call's actuals of the argument at this position.
 static inline int function_actual_at(const fusec_function *function, int position) {
     int appended = position - function->unbound.count;
@@ -42,5 +46,8 @@ static inline int function_actual_count(const fusec_function *function, int argu
 // Fills in that many.
 fusec_status function_read_arguments(const fusec_function *function,
                                      const fusec_argument *arguments, int count, Actual *actuals);
+// The same for a call that is never run, whose tensors may be anywhere.
+fusec_status function_read_types(const fusec_function *function, const fusec_argument *arguments,
+                                 int count, Actual *actuals);
 
 #endif

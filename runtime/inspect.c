@@ -5,6 +5,7 @@
 #include "ir/rewrite.h"
 #include "passes/pipeline.h"
 #include "runtime/cores.h"
+#include "runtime/cuda/gpus.h"
 #include "runtime/cuda/plan.h"
 #include "runtime/disk_cache.h"
 #include "runtime/error.h"
@@ -43,11 +44,10 @@ static fusec_status capture(void (*print)(Text *, const void *), const void *dat
 static Target choose_target(Job *job, const InspectTarget *named, const Settings *settings) {
     if (named && named->arch)
         return gpu_target(job, ptx_named_gpu(job, named->arch), &settings->gpu);
-    Target target =
-        named ? backend_named_target(job, named->triple, named->cpu) : backend_host_target(job);
-    target.threads = settings->threads;
     if (!named || (!named->triple && !named->cpu))
-        target.libraries = libraries_for(settings);
+        return compiler_target(job, settings);
+    Target target = backend_named_target(job, named->triple, named->cpu);
+    target.threads = settings->threads;
     return target;
 }
 
@@ -110,7 +110,7 @@ fusec_status inspect_emit(fusec_function *function, const fusec_argument *argume
     *text = NULL;
     int actual_count = function_actual_count(function, count);
     Actual actuals[actual_count + 1];
-    TRY(function_read_arguments(function, arguments, count, actuals));
+    TRY(function_read_types(function, arguments, count, actuals));
     FirstCall call = {&function->family->compiler, {actuals, actual_count}, target, .stage = stage};
     return capture(print_stage, &call, text);
 }
@@ -130,8 +130,7 @@ static void explain(Job *job, void *data) {
                            &(Handover){0});
     variant_keep_needs(&variant, compiled.program, &target);
     Needs needs;
-    if (variant_needs(&variant, inputs, target.threads, &needs) != FUSEC_OK)
-        job_fail(job, FAILURE_ARGUMENT, "%s", fusec_error_message());
+    error_pass_on(job, variant_needs(&variant, inputs, target.threads, &needs));
 
     *call->explanation = (Explanation){
         .kernels = schedule_kernel_count(compiled.schedule),
@@ -151,7 +150,7 @@ fusec_status inspect_explain(fusec_function *function, const fusec_argument *arg
     *explanation = (Explanation){0};
     int actual_count = function_actual_count(function, count);
     Actual actuals[actual_count + 1];
-    TRY(function_read_arguments(function, arguments, count, actuals));
+    TRY(function_read_types(function, arguments, count, actuals));
     FirstCall call = {
         &function->family->compiler, {actuals, actual_count}, target, .explanation = explanation};
     Job *job = job_create();
@@ -169,8 +168,8 @@ static ResultType result_type(const Variant *variant, const int64_t *inputs, int
     const Result *result = &variant->results.items[index];
     ResultType type = {.name = result->name, .dtype = result->dtype, .rank = result->shape.rank};
     type.dims = NEW_ARRAY(variant->job, int64_t, type.rank);
-    if (variant_result_shape(variant, inputs, index, type.dims, &type.bytes) != FUSEC_OK)
-        job_fail(variant->job, FAILURE_ARGUMENT, "%s", fusec_error_message());
+    error_pass_on(variant->job,
+                  variant_result_shape(variant, inputs, index, type.dims, &type.bytes));
     return type;
 }
 
@@ -178,8 +177,7 @@ static Actuals read_actuals(Job *job, const fusec_function *function,
                             const fusec_argument *arguments, int count) {
     int actual_count = function_actual_count(function, count);
     Actual *items = NEW_ARRAY(job, Actual, actual_count + 1);
-    if (function_read_arguments(function, arguments, count, items) != FUSEC_OK)
-        job_fail(job, FAILURE_ARGUMENT, "%s", fusec_error_message());
+    error_pass_on(job, function_read_types(function, arguments, count, items));
     return (Actuals){items, actual_count};
 }
 
@@ -298,8 +296,10 @@ static void print_info(Text *text, const void *unused) {
     Settings settings = settings_from_options(text->job, NULL);
     text_print(text, "version: %s\n", fusec_version());
     print_processor(text);
-    text_print(text, "back ends: cpu (LLVM %s), ref\n", backend_llvm_version(text->job));
+    text_print(text, "back ends: cpu (LLVM %s), %sref\n", backend_llvm_version(text->job),
+               gpu_executor ? "cuda, " : "");
     text_print(text, "oneDNN: %s\n", libraries_describe(text->job, &settings));
+    gpus_describe(text);
     text_print(text, "threads: %d (cores available: %d)\n", settings.threads, cores_available());
     text_print(text, "thread pool: %s\n", parallel_describe_default());
     print_cache(text, settings.cache_dir);

@@ -41,7 +41,7 @@ static void describe_result(fusec_plan *plan, int index) {
         stride *= dims[d] ? dims[d] : 1;
     }
     description->tensor = (DLTensor){
-        .device = {kDLCPU, 0},
+        .device = call_settings(&plan->call)->device,
         .ndim = result->shape.rank,
         .dtype = dtype_to_dlpack(result->dtype),
         .shape = dims,
@@ -150,8 +150,7 @@ bool plan_backward_needs(const fusec_plan *plan, int position) {
 }
 
 fusec_status plan_check_result(const fusec_plan *plan, int index, const DLTensor *given) {
-    return call_check_result(&plan->call.variant->results.items[index], plan->call.shapes[index],
-                             given);
+    return call_check_result(&plan->call, index, given);
 }
 
 // With room to align it.

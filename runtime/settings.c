@@ -1,6 +1,7 @@
 #include "runtime/settings.h"
 
 #include "runtime/cores.h"
+#include "runtime/cuda/gpus.h"
 #include "support/vec.h"
 
 #include <stdlib.h>
@@ -30,14 +31,19 @@ void options_read(Job *job, const char *type, const void *given, size_t first_si
     memcpy(options, given, given_size < size ? given_size : size);
 }
 
-static bool is_interpreted(Job *job, fusec_device device) {
-    switch (device) {
-    case FUSEC_DEVICE_CPU:
-    case FUSEC_DEVICE_AUTO: return false;
-    case FUSEC_DEVICE_REF: return true;
-    case FUSEC_DEVICE_CUDA: job_fail(job, FAILURE_SYSTEM, "this build has no CUDA back end");
+static DLDevice choose_device(Job *job, fusec_device device, int gpu) {
+    if ((unsigned)device > FUSEC_DEVICE_REF)
+        job_fail(job, FAILURE_ARGUMENT, "there is no device number %d", (int)device);
+    if (gpu < 0)
+        job_fail(job, FAILURE_ARGUMENT, "a GPU's number is 0 or more, not %d", gpu);
+    if (device == FUSEC_DEVICE_CUDA || device == FUSEC_DEVICE_AUTO) {
+        const char *problem = gpu_problem(job, gpu);
+        if (!problem)
+            return (DLDevice){kDLCUDA, gpu};
+        if (device == FUSEC_DEVICE_CUDA)
+            job_fail(job, FAILURE_SYSTEM, "CUDA is not available: %s", problem);
     }
-    job_fail(job, FAILURE_ARGUMENT, "there is no device number %d", (int)device);
+    return (DLDevice){kDLCPU, 0};
 }
 
 static int choose_threads(Job *job, int asked) {
@@ -124,8 +130,8 @@ Settings settings_from_options(Job *job, const fusec_options *options) {
     options_read(job, "fusec_options", options, offsetof(fusec_options, gpu), &asked, sizeof asked);
     const char *dynamic = environment("FUSEC_DYNAMIC_SIZES");
     return (Settings){
-        .device = {kDLCPU, 0},
-        .interpret = is_interpreted(job, asked.device),
+        .device = choose_device(job, asked.device, asked.gpu),
+        .interpret = asked.device == FUSEC_DEVICE_REF,
         .dynamic_sizes = asked.dynamic_sizes || (dynamic && strcmp(dynamic, "0") != 0),
         .onednn = choose_library_use(job, "FUSEC_ONEDNN"),
         .threads = choose_threads(job, asked.threads),

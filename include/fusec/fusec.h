@@ -114,6 +114,9 @@ FUSEC_API const char *fusec_function_name(const fusec_function *function);
 FUSEC_API int fusec_function_parameter_count(const fusec_function *function);
 FUSEC_API const char *fusec_function_parameter_name(const fusec_function *function, int index);
 
+// Where the tensors of its calls must be. This tells what FUSEC_DEVICE_AUTO has chosen.
+FUSEC_API DLDevice fusec_function_device(const fusec_function *function);
+
 typedef enum fusec_counter {
     FUSEC_COUNTER_COMPILATIONS = 0, // variants for which machine code was generated
     FUSEC_COUNTER_DISK_HITS = 1,    // variants whose machine code came from the disk cache
@@ -195,9 +198,22 @@ FUSEC_API size_t fusec_plan_scratch_bytes(const fusec_plan *plan);
 // the address of each result.
 //
 // `scratch` needs no alignment and carries nothing between calls. Given it, a run allocates nothing
-// and takes no lock. With NULL the library lends a buffer, which it keeps for later calls.
+// and takes no lock on the CPU. With NULL the library lends a buffer, which it keeps for later
+// calls. All these addresses are on the function's device.
 FUSEC_API fusec_status fusec_plan_run(const fusec_plan *plan, const void *const *arguments,
                                       void *const *results, void *scratch);
+
+// Streams. Work on a GPU is queued on the calling thread's stream for it, and a call returns at
+// once.
+
+// `stream` is a cudaStream_t of the GPU's primary context. A thread starts with NULL, the legacy
+// default stream. The CPU has only NULL.
+FUSEC_API fusec_status fusec_stream_set(DLDevice device, void *stream);
+FUSEC_API void *fusec_stream_get(DLDevice device);
+
+// Waits for that stream. An error in the data that its work has found, such as an index out of
+// range, is reported once: here, or by a later call or copy to the CPU on that stream.
+FUSEC_API fusec_status fusec_stream_synchronize(DLDevice device);
 
 // Gradients
 

@@ -130,7 +130,7 @@ static void print_outline(Text *text, const void *data) {
     const Arguments *arguments = question->arguments;
     int count = function_actual_count(function, arguments->count);
     Actual *actuals = NEW_ARRAY(text->job, Actual, count + 1);
-    if (function_read_arguments(function, arguments->items, arguments->count, actuals) != FUSEC_OK)
+    if (function_read_types(function, arguments->items, arguments->count, actuals) != FUSEC_OK)
         job_fail(text->job, FAILURE_ARGUMENT, "%s", fusec_error_message());
     Lowered lowered =
         lower_for_call(text->job, &function->family->compiler.origin, (Actuals){actuals, count});

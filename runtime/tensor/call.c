@@ -6,6 +6,7 @@
 
 typedef struct {
     const Device *device;
+    DLDevice planned; // as the function names it
     const fusec_argument *arguments;
     int argument_count;
     fusec_plan *plan;
@@ -47,7 +48,7 @@ static fusec_status outline_argument(const TensorCall *call, int position, fusec
     argument->kind = FUSEC_ARG_TENSOR;
     if (argument->tensor) {
         *outline = *argument->tensor;
-        outline->device = host_device.id;
+        outline->device = call->planned;
         argument->tensor = outline;
     }
     return FUSEC_OK;
@@ -71,7 +72,7 @@ static bool is_in_place_of(const fusec_tensor *result, const fusec_tensor *argum
 static fusec_status check_given_result(const TensorCall *call, int index) {
     const fusec_tensor *result = call->given[index];
     const char *name = fusec_plan_result_name(call->plan, index);
-    DLTensor outline = layout_describe(&result->layout, host_device.id);
+    DLTensor outline = layout_describe(&result->layout, call->planned);
     TRY(plan_check_result(call->plan, index, &outline));
     if (!storage_is_writable(result->storage))
         return error_argument("the tensor given for result '%s' is read-only", name);
@@ -133,6 +134,10 @@ static fusec_status run(const TensorCall *call, const Outcome *outcomes, int cou
         TRY(reach(call, outcomes[i].tensor, FUSEC_ACCESS_WRITE, &results[i]));
 
     fusec_status status = fusec_plan_run(call->plan, (const void *const *)arguments, results, NULL);
+    for (int i = 0; call->device->streams && i < call->argument_count; i++) {
+        if (tracked_at(call, i) && plan_reads(call->plan, i))
+            storage_note_read(tracked_at(call, i)->storage, call->device);
+    }
     for (int i = 0; i < count; i++) {
         const fusec_tensor *tensor = outcomes[i].tensor;
         if (status == FUSEC_OK)
@@ -168,7 +173,8 @@ static fusec_status produce(const TensorCall *call, fusec_tensor **results, int 
 fusec_status handle_call(const Device *device, fusec_function *function,
                          const fusec_argument *arguments, int argument_count,
                          fusec_tensor **results, int capacity, int *count) {
-    TensorCall call = {device, arguments, argument_count, .given = results};
+    TensorCall call = {device, fusec_function_device(function), arguments, argument_count,
+                       .given = results};
     TRY(make_plan(&call, function));
     int needed = fusec_plan_result_count(call.plan);
     if (count)
@@ -191,6 +197,6 @@ fusec_status fusec_tensor_call(fusec_function *function, const fusec_argument *a
     if (argument_count < 0 || argument_count > MAX_PARAMETERS)
         return error_argument("a call cannot have %d arguments", argument_count);
     const Device *device = NULL;
-    TRY(device_find(function->family->compiler.settings.device, &device));
+    TRY(device_find(fusec_function_device(function), &device));
     return handle_call(device, function, arguments, argument_count, results, capacity, count);
 }

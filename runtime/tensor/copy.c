@@ -1,10 +1,12 @@
 // Cloning and casting. Whatever is not a plain copy of bytes is a compiled function like any other,
 // so it is as fast, rounds in the same way, and runs on any device.
 #include "runtime/error.h"
+#include "runtime/stream.h"
 #include "runtime/tensor/handle.h"
 
-static fusec_status create_converter(fusec_device back_end, fusec_function **function) {
-    fusec_options options = {.size = sizeof options, .device = back_end, .no_disk_cache = true};
+static fusec_status create_converter(fusec_device back_end, int gpu, fusec_function **function) {
+    fusec_options options = {
+        .size = sizeof options, .device = back_end, .no_disk_cache = true, .gpu = gpu};
     fusec_module *module = NULL;
     TRY(fusec_module_parse("fn convert(x, const type) { return cast(x, type) }", NULL, &module));
     fusec_status status = fusec_function_create(module, NULL, &options, function);
@@ -12,22 +14,25 @@ static fusec_status create_converter(fusec_device back_end, fusec_function **fun
     return status;
 }
 
-// The process keeps one for each back end, since no handle lasts from one conversion to the next.
-static fusec_status find_converter(fusec_device back_end, fusec_function **function) {
-    static _Atomic(fusec_function *) converters[FUSEC_DEVICE_REF + 1];
-    if (!converters[back_end]) {
+// The process keeps one for each back end and GPU, since no handle lasts from one conversion to the
+// next.
+static fusec_status find_converter(const Device *device, fusec_function **function) {
+    static _Atomic(fusec_function *) converters[FUSEC_DEVICE_REF + 1][MAX_GPUS];
+    int gpu = device_is_gpu(device->id) ? device->id.device_id : 0;
+    _Atomic(fusec_function *) *converter = &converters[device->back_end][gpu];
+    if (!*converter) {
         fusec_function *made = NULL, *none = NULL;
-        TRY(create_converter(back_end, &made));
-        if (!atomic_compare_exchange_strong(&converters[back_end], &none, made))
+        TRY(create_converter(device->back_end, gpu, &made));
+        if (!atomic_compare_exchange_strong(converter, &none, made))
             fusec_function_free(made);
     }
-    *function = converters[back_end];
+    *function = *converter;
     return FUSEC_OK;
 }
 
 static fusec_status convert(fusec_tensor *tensor, DType dtype, fusec_tensor **copy) {
     fusec_function *converter = NULL;
-    TRY(find_converter(tensor->device->back_end, &converter));
+    TRY(find_converter(tensor->device, &converter));
     fusec_argument arguments[] = {{FUSEC_ARG_TRACKED, .tracked = tensor},
                                   {FUSEC_ARG_CONSTANT, .text = dtype_name(dtype)}};
     return handle_call(tensor->device, converter, arguments, 2, copy, 1, NULL);
@@ -37,7 +42,11 @@ static fusec_status copy_bytes(fusec_tensor *target, fusec_tensor *source, size_
     Place to = {0}, from = {0};
     TRY(handle_access(source, source->device, FUSEC_ACCESS_READ, &from));
     TRY(handle_access(target, target->device, FUSEC_ACCESS_WRITE, &to));
-    return bytes ? device_copy(to, from, bytes) : FUSEC_OK;
+    if (bytes > 0)
+        TRY(device_copy(to, from, bytes));
+    handle_note(source, source->device, FUSEC_ACCESS_READ);
+    handle_note(target, target->device, FUSEC_ACCESS_WRITE);
+    return FUSEC_OK;
 }
 
 static fusec_status clone_dense(fusec_tensor *tensor, fusec_tensor **made) {

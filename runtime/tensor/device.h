@@ -2,7 +2,7 @@
 #ifndef FUSEC_RUNTIME_TENSOR_DEVICE_H
 #define FUSEC_RUNTIME_TENSOR_DEVICE_H
 
-#include <fusec/fusec.h>
+#include "runtime/dlpack.h"
 
 typedef struct Device Device;
 
@@ -11,6 +11,23 @@ typedef struct {
     const Device *device;
     char *address;
 } Place;
+
+typedef struct Uses Uses;
+
+// Memory, and what has been queued for it. With no uses, they are NULL.
+typedef struct {
+    Place place;
+    Uses *uses;
+} DeviceBlock;
+
+// What a device has if its work is only queued, on the calling thread's stream. The functions
+// further down say what these do.
+typedef struct {
+    fusec_status (*synchronize)(const Device *device);
+    fusec_status (*follow)(DeviceBlock *block, bool is_write);
+    void (*note)(DeviceBlock *block, bool is_write);
+    void (*retire)(DeviceBlock *block, bool on_host);
+} Streams;
 
 // There is one for each device, and it lasts for ever.
 struct Device {
@@ -22,6 +39,7 @@ struct Device {
     void (*free)(const Device *device, char *address);
     // One of the two is on this device. The host is asked only when both are.
     fusec_status (*copy)(Place to, Place from, size_t bytes);
+    const Streams *streams; // or NULL
 };
 
 extern const Device host_device;
@@ -29,6 +47,17 @@ extern const Device host_device;
 fusec_status device_find(DLDevice id, const Device **device);
 
 fusec_status device_copy(Place to, Place from, size_t bytes);
+
+fusec_status block_allocate(const Device *device, size_t bytes, DeviceBlock *block);
+void block_free(DeviceBlock *block);
+
+// Work on a block is queued between these two, which put it after the writes on other streams, and
+// a write after their reads too.
+fusec_status block_follow(DeviceBlock *block, bool is_write);
+void block_note(DeviceBlock *block, bool is_write);
+
+// Forgets its uses, once the host, or else only the thread's stream, is after them all.
+void block_retire(DeviceBlock *block, bool on_host);
 
 static inline Place place_at(Place place, int64_t offset) {
     return (Place){place.device, place.address + offset};

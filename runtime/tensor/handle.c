@@ -66,13 +66,19 @@ const DLTensor *fusec_tensor_describe(const fusec_tensor *tensor) {
 
 // Accesses.
 
+void handle_note(fusec_tensor *tensor, const Device *device, fusec_access access) {
+    if (access == FUSEC_ACCESS_READ)
+        storage_note_read(tensor->storage, device);
+    else
+        storage_commit(tensor->storage, &tensor->layout, device);
+}
+
 fusec_status handle_access(fusec_tensor *tensor, const Device *device, fusec_access access,
                            Place *place) {
     if (access < FUSEC_ACCESS_READ || access > FUSEC_ACCESS_READ_WRITE)
         return error_argument("there is no kind of access number %d", (int)access);
     TRY(storage_prepare(tensor->storage, &tensor->layout, device, access, place));
-    if (access != FUSEC_ACCESS_READ)
-        storage_commit(tensor->storage, &tensor->layout, device);
+    handle_note(tensor, device, access);
     return FUSEC_OK;
 }
 

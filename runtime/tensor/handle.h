@@ -27,6 +27,9 @@ fusec_status handle_create(const Layout *layout, size_t bytes, const Device *dev
 fusec_status handle_access(fusec_tensor *tensor, const Device *device, fusec_access access,
                            Place *place);
 
+// Says that the work of an access has been queued, so that other streams can wait for it.
+void handle_note(fusec_tensor *tensor, const Device *device, fusec_access access);
+
 // A reference to them as they are now.
 AttributeSet *handle_attributes(const fusec_tensor *tensor);
 

@@ -17,10 +17,8 @@ Layout layout_dense(DType dtype, int rank, const int64_t *shape) {
 }
 
 fusec_status layout_read(const DLTensor *tensor, Layout *layout, size_t *bytes) {
-    DLTensor anywhere = *tensor;
-    anywhere.device = (DLDevice){kDLCPU, 0};
     DType dtype = DTYPE_F32;
-    TRY(tensor_check(&anywhere, "argument", "tensor", &dtype));
+    TRY(tensor_check(tensor, NULL, "argument", "tensor", &dtype));
     Extent extent;
     int64_t span = 0;
     if (!tensor_extent(tensor, &extent) || __builtin_sub_overflow(extent.high, extent.low, &span))

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 typedef struct Replica {
-    Place block;
+    DeviceBlock block;
     bool is_current;
     struct Replica *next;
 } Replica;
@@ -35,7 +35,7 @@ fusec_status storage_create(const Layout *whole, size_t bytes, const Loan *loan,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     if (loan) {
-        storage->lent = (Replica){.block = loan->block, .is_current = true};
+        storage->lent = (Replica){.block.place = loan->block, .is_current = true};
         storage->replicas = &storage->lent;
     }
     *made = storage;
@@ -51,9 +51,11 @@ void storage_release(Storage *storage) {
         return;
     for (Replica *replica = storage->replicas, *next = NULL; replica; replica = next) {
         next = replica->next;
-        if (replica == &storage->lent)
+        if (replica == &storage->lent) { // its owner may use it again once it is told
+            block_retire(&replica->block, storage->loan.release != NULL);
             continue;
-        replica->block.device->free(replica->block.device, replica->block.address);
+        }
+        block_free(&replica->block);
         memory_free(replica);
     }
     if (storage->loan.release)
@@ -66,7 +68,7 @@ void storage_release(Storage *storage) {
 
 static Replica *find_replica(const Storage *storage, const Device *device) {
     Replica *replica = storage->replicas;
-    while (replica && replica->block.device != device)
+    while (replica && replica->block.place.device != device)
         replica = replica->next;
     return replica;
 }
@@ -78,8 +80,8 @@ static fusec_status ensure_replica(Storage *storage, const Device *device, Repli
     Replica *replica = memory_alloc(sizeof *replica);
     if (!replica)
         return error_no_memory();
-    *replica = (Replica){.block.device = device, .next = storage->replicas};
-    fusec_status status = device->allocate(device, storage->bytes, &replica->block.address);
+    *replica = (Replica){.next = storage->replicas};
+    fusec_status status = block_allocate(device, storage->bytes, &replica->block);
     if (status == FUSEC_OK)
         *found = storage->replicas = replica;
     else
@@ -87,8 +89,11 @@ static fusec_status ensure_replica(Storage *storage, const Device *device, Repli
     return status;
 }
 
-static const Replica *current_elsewhere(const Storage *storage, const Replica *here) {
-    const Replica *replica = storage->replicas;
+static Replica *current_elsewhere(const Storage *storage, const Replica *here) {
+    Replica *host = find_replica(storage, &host_device);
+    if (host && host != here && host->is_current) // from which one copy reaches any device
+        return host;
+    Replica *replica = storage->replicas;
     while (replica && (replica == here || !replica->is_current))
         replica = replica->next;
     return replica;
@@ -117,15 +122,18 @@ static fusec_status copy_around_gaps(const Storage *storage, Place to, Place fro
 
 // Before the first write there is nothing to fetch, and so nothing that becomes current.
 static fusec_status refresh(const Storage *storage, Replica *replica) {
-    const Replica *source = replica->is_current ? NULL : current_elsewhere(storage, replica);
+    Replica *source = replica->is_current ? NULL : current_elsewhere(storage, replica);
     if (!source)
         return FUSEC_OK;
-    if (replica == &storage->lent && layout_has_gaps(&storage->whole))
-        TRY(copy_around_gaps(storage, replica->block, source->block));
-    else
-        TRY(device_copy(replica->block, source->block, storage->bytes));
-    replica->is_current = true;
-    return FUSEC_OK;
+    TRY(block_follow(&source->block, false));
+    TRY(block_follow(&replica->block, true));
+    Place to = replica->block.place, from = source->block.place;
+    fusec_status status = replica == &storage->lent && layout_has_gaps(&storage->whole)
+                              ? copy_around_gaps(storage, to, from)
+                              : device_copy(to, from, storage->bytes);
+    block_note(&replica->block, true); // a copy between devices has finished with its source
+    replica->is_current = status == FUSEC_OK;
+    return status;
 }
 
 // Accesses.
@@ -146,10 +154,21 @@ fusec_status storage_prepare(Storage *storage, const Layout *view, const Device 
     fusec_status status = ensure_replica(storage, device, &replica);
     if (status == FUSEC_OK && needs_contents(storage, view, access))
         status = refresh(storage, replica);
+    if (status == FUSEC_OK)
+        status = block_follow(&replica->block, access != FUSEC_ACCESS_READ);
     lock_give(&storage->lock);
     if (status == FUSEC_OK)
-        *place = storage->bytes ? place_at(replica->block, view->offset) : replica->block;
+        *place =
+            storage->bytes ? place_at(replica->block.place, view->offset) : replica->block.place;
     return status;
+}
+
+void storage_note_read(Storage *storage, const Device *device) {
+    if (!device->streams)
+        return;
+    lock_take(&storage->lock);
+    block_note(&find_replica(storage, device)->block, false);
+    lock_give(&storage->lock);
 }
 
 void storage_commit(Storage *storage, const Layout *view, const Device *device) {
@@ -157,7 +176,8 @@ void storage_commit(Storage *storage, const Layout *view, const Device *device) 
         return;
     lock_take(&storage->lock);
     for (Replica *replica = storage->replicas; replica; replica = replica->next)
-        replica->is_current = replica->block.device == device;
+        replica->is_current = replica->block.place.device == device;
+    block_note(&find_replica(storage, device)->block, true);
     lock_give(&storage->lock);
 }
 
@@ -167,6 +187,7 @@ void storage_abandon(Storage *storage, const Layout *view, const Device *device)
     Replica *replica = find_replica(storage, device);
     if (layout_elements(view) > 0 && current_elsewhere(storage, replica))
         replica->is_current = false;
+    block_note(&replica->block, true);
     lock_give(&storage->lock);
 }
 

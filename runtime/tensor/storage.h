@@ -26,7 +26,9 @@ void storage_release(Storage *storage);
 fusec_status storage_prepare(Storage *storage, const Layout *view, const Device *device,
                              fusec_access access, Place *place);
 
-// One of these follows the preparing of a write. The second is for one that may have gone part way.
+// One of these follows the preparing, once the work is queued. The last is for a write that may
+// have gone part way.
+void storage_note_read(Storage *storage, const Device *device);
 void storage_commit(Storage *storage, const Layout *view, const Device *device);
 void storage_abandon(Storage *storage, const Layout *view, const Device *device);
 

@@ -60,8 +60,8 @@ static fusec_status copy(Place to, Place from, size_t bytes) {
 }
 
 static const Device devices[] = {
-    {{kDLExtDev, 0}, FUSEC_DEVICE_CPU, allocate, release, copy},
-    {{kDLExtDev, 1}, FUSEC_DEVICE_REF, allocate, release, copy},
+    {{kDLExtDev, 0}, FUSEC_DEVICE_CPU, allocate, release, copy, NULL},
+    {{kDLExtDev, 1}, FUSEC_DEVICE_REF, allocate, release, copy, NULL},
 };
 
 fusec_status real_find(DLDevice id, const Device **device) __asm__("__real_device_find");

@@ -56,8 +56,13 @@ static void refuses_bad_options(void **state) {
     assert_refused(try_options(&(fusec_options){size, .threads = 1025}), "from 1 to 1024");
     assert_ok(try_options(&(fusec_options){size, .threads = 1024}));
     assert_ok(try_options(&(fusec_options){size, .device = FUSEC_DEVICE_AUTO}));
-    assert_error(try_options(&(fusec_options){size, .device = FUSEC_DEVICE_CUDA}),
-                 FUSEC_ERROR_SYSTEM, "this build has no CUDA back end");
+    assert_error(try_options(&(fusec_options){size, .device = FUSEC_DEVICE_CUDA, .gpu = 9999}),
+                 FUSEC_ERROR_SYSTEM, "CUDA is not available: ");
+    assert_refused(try_options(&(fusec_options){size, .gpu = -1}), "0 or more, not -1");
+    assert_refused(try_options(&(fusec_options){size, .recurrence = 4}), "schedule number 4");
+    assert_refused(try_options(&(fusec_options){size, .convolution = 4}), "algorithm number 4");
+    // As from the first header, whose struct ended before this field.
+    assert_ok(try_options(&(fusec_options){offsetof(fusec_options, gpu), .gpu = -1}));
 
     setenv("FUSEC_NUM_THREADS", "2x", 1);
     assert_refused(try_options(NULL), "FUSEC_NUM_THREADS must be from 1 to 1024, not '2x'");

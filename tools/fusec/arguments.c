@@ -195,8 +195,7 @@ Arguments read_arguments(Cli *cli, bool with_data) {
         .sources = NEW_ARRAY(job, Source, count),
         .arguments = {.count = count,
                       .items = NEW_ARRAY(job, fusec_argument, count),
-                      .tensors = NEW_ARRAY(job, Tensor, count),
-                      .addresses = NEW_ARRAY(job, const void *, count)},
+                      .tensors = NEW_ARRAY(job, Tensor, count)},
     };
 
     // All sources are matched before any is read, so that one which loses is never loaded.

@@ -9,12 +9,14 @@
 enum { FEWEST_SAMPLES = 5 };
 static const double WARM_UP_SECONDS = 0.05;
 static const double MEASURED_SECONDS = 0.5;
-static const double SHORTEST_SAMPLE_SECONDS = 1e-4; // so that reading the clock does not count
+static const double SHORTEST_SAMPLE_SECONDS = 1e-4;     // so that reading the clock does not count
+static const double SHORTEST_GPU_SAMPLE_SECONDS = 5e-3; // nor waiting for the stream
 
 typedef struct {
     Cli *cli;
     Arguments arguments;
     Results results;
+    Addresses addresses;
     void *scratch;
 } Bench;
 
@@ -34,16 +36,20 @@ static double now(void) {
 static double time_calls(const Bench *bench, int64_t calls) {
     double start = now();
     for (int64_t i = 0; i < calls; i++)
-        cli_check(bench->cli, fusec_plan_run(bench->cli->plan, bench->arguments.addresses,
-                                             bench->results.addresses, bench->scratch));
+        cli_check(bench->cli, fusec_plan_run(bench->cli->plan, bench->addresses.arguments,
+                                             bench->addresses.results, bench->scratch));
+    cli_check(bench->cli, fusec_stream_synchronize(bench->cli->device));
     return now() - start;
 }
 
 // Returns how many calls make one sample.
 static int64_t warm_up(const Bench *bench) {
+    double shortest =
+        device_is_host(bench->cli->device) ? SHORTEST_SAMPLE_SECONDS : SHORTEST_GPU_SAMPLE_SECONDS;
     int64_t calls = 1;
+    time_calls(bench, calls); // in which a GPU's libraries may load their kernels
     for (double start = now(); now() - start < WARM_UP_SECONDS;)
-        if (time_calls(bench, calls) < SHORTEST_SAMPLE_SECONDS)
+        if (time_calls(bench, calls) < shortest)
             calls *= 2;
     return calls;
 }
@@ -117,14 +123,14 @@ void command_bench(Cli *cli) {
     Arguments arguments = read_arguments(cli, true);
     fusec_function *function = apply_gradient_flags(cli, &arguments, true);
     start = now();
-    cli_check(cli, fusec_plan_create(function, arguments.items, arguments.count, &cli->plan));
+    make_plan(cli, function, &arguments);
     figures.compile_seconds += now() - start;
     figures.from_disk_cache = fusec_function_counter(function, FUSEC_COUNTER_DISK_HITS) > 0;
 
     cli_check(cli,
               inspect_explain(function, arguments.items, arguments.count, NULL, &cli->explanation));
-    Bench bench = {cli, arguments, allocate_results(cli), NULL};
-    bench.scratch = tensor_pool_alloc(&cli->tensors, fusec_plan_scratch_bytes(cli->plan));
+    Bench bench = {cli, arguments, allocate_results(cli), .scratch = lend_scratch(cli)};
+    bench.addresses = lend_tensors(cli, &arguments, &bench.results);
     measure_calls(&bench, &figures);
     double nanoseconds = 1e9 * figures.median_seconds;
     figures.gflops = cli->explanation.flops / nanoseconds;

@@ -20,6 +20,8 @@ struct Cli {
     fusec_function *function;         // as the command line names it
     VEC(fusec_function **) functions; // all that were made
     fusec_plan *plan;
+    DLDevice device;          // of the plan
+    VEC(fusec_tensor *) lent; // over the data that has gone there
     Explanation explanation;
     char *text; // from the library
     struct json_t *json;
@@ -52,15 +54,13 @@ void print_processors(Text *text, const Explanation *explanation);
 typedef struct {
     int count;
     fusec_argument *items;
-    Tensor *tensors;        // zeroed for the other kinds
-    const void **addresses; // of their data
+    Tensor *tensors; // zeroed for the other kinds
 } Arguments;
 
 typedef struct {
     int count;
     const char **names;
     Tensor *tensors;
-    void **addresses;
 } Results;
 
 // function.c
@@ -111,6 +111,24 @@ void set_tensor(Job *job, Arguments *arguments, int position, Tensor tensor);
 
 // Room for the results of cli->plan.
 Results allocate_results(Cli *cli);
+
+// calls.c
+
+// Sets cli->plan and cli->device.
+void make_plan(Cli *cli, fusec_function *function, const Arguments *arguments);
+
+typedef struct {
+    const void **arguments;
+    void **results;
+} Addresses;
+
+// These give memory on the plan's device, which lasts until the loans end.
+Addresses lend_tensors(Cli *cli, const Arguments *arguments, const Results *results);
+void *lend_scratch(Cli *cli);
+void end_loans(Cli *cli);
+
+// Runs the plan once, and waits until the results are on the CPU.
+fusec_status run_plan(Cli *cli, const Arguments *arguments, const Results *results);
 
 // Makes cli->plan, and runs it once.
 Results call_function(Cli *cli, fusec_function *function, const Arguments *arguments);

@@ -45,8 +45,7 @@ static Slope one_sided_slope(const Prober *prober, double *element, double step)
     double at_rest = *element;
     *element += step;
     step = *element - at_rest;
-    fusec_status status =
-        fusec_plan_run(prober->cli->plan, arguments->addresses, prober->moved.addresses, NULL);
+    fusec_status status = run_plan(prober->cli, arguments, &prober->moved);
     *element = at_rest;
     if (status == FUSEC_ERROR_ARGUMENT)
         return (Slope){NAN, 0};

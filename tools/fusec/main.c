@@ -149,6 +149,7 @@ static void release(Cli *cli) {
     json_decref(cli->json);
     memory_free(cli->text);
     job_destroy(cli->explanation.job);
+    end_loans(cli);
     fusec_plan_free(cli->plan);
     FOR_EACH (function, cli->functions)
         fusec_function_free(*function);

@@ -37,7 +37,6 @@ Arguments extend_arguments(Job *job, const Arguments *arguments, int more) {
         .count = count,
         .items = NEW_ARRAY(job, fusec_argument, count),
         .tensors = NEW_ARRAY(job, Tensor, count),
-        .addresses = NEW_ARRAY(job, const void *, count),
     };
     for (int i = 0; i < count; i++) {
         if (i >= arguments->count)
@@ -52,7 +51,6 @@ Arguments extend_arguments(Job *job, const Arguments *arguments, int more) {
 
 void set_tensor(Job *job, Arguments *arguments, int position, Tensor tensor) {
     arguments->tensors[position] = tensor;
-    arguments->addresses[position] = tensor.data;
     DLTensor *described = NEW(job, DLTensor);
     *described = (DLTensor){
         .data = tensor.data,
@@ -84,20 +82,10 @@ Results allocate_results(Cli *cli) {
         .count = count,
         .names = NEW_ARRAY(cli->job, const char *, count),
         .tensors = NEW_ARRAY(cli->job, Tensor, count),
-        .addresses = NEW_ARRAY(cli->job, void *, count),
     };
     for (int i = 0; i < count; i++) {
         results.names[i] = job_format(cli->job, "%s", fusec_plan_result_name(cli->plan, i));
         results.tensors[i] = allocate_result(cli, i);
-        results.addresses[i] = results.tensors[i].data;
     }
-    return results;
-}
-
-Results call_function(Cli *cli, fusec_function *function, const Arguments *arguments) {
-    fusec_plan_free(cli->plan);
-    cli_check(cli, fusec_plan_create(function, arguments->items, arguments->count, &cli->plan));
-    Results results = allocate_results(cli);
-    cli_check(cli, fusec_plan_run(cli->plan, arguments->addresses, results.addresses, NULL));
     return results;
 }

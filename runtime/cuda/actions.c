@@ -1,0 +1,91 @@
+#include "runtime/cuda/actions.h"
+
+#include "runtime/cuda/cublas.h"
+#include "runtime/cuda/graphs.h"
+#include "runtime/cuda/module.h"
+
+// A graph has a power of two of steps between these. So sequences of all lengths need few shapes of
+// graph, no graph is large, and the GPU runs one while the host makes the next.
+enum { FEWEST_GRAPHED_STEPS = 4, MOST_GRAPHED_STEPS = 64 };
+
+static fusec_status launch_together(const Queue *queue, CUfunction function,
+                                    const LoopFunction *kernel, unsigned blocks,
+                                    void **parameters) {
+    CUresult result = driver->cuLaunchCooperativeKernel(
+        function, blocks, 1, 1, (unsigned)kernel->threads, 1, 1, (unsigned)kernel->on_chip_bytes,
+        queue->stream, parameters);
+    if (result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE || result == CUDA_ERROR_NOT_SUPPORTED)
+        return error_set(FAILURE_SYSTEM,
+                         "the GPU cannot run %u blocks at once, as when it is shared through MPS; "
+                         "FUSEC_RECURRENCE=stepwise does without",
+                         blocks);
+    return driver_status(result, "cuLaunchCooperativeKernel");
+}
+
+static fusec_status launch(const Queue *queue, const GpuFrame *frame, const Action *action) {
+    int64_t count = frame_size(frame, action->count);
+    if (count <= 0)
+        return FUSEC_OK;
+    const LoopFunction *kernel = action->kernel;
+    CUfunction function = frame->kept->module->kernels[kernel - frame->kept->kernels];
+    unsigned blocks = count < INT32_MAX ? (unsigned)count : INT32_MAX;
+    void *parameters[] = {frame->words};
+    if (kernel->is_cooperative)
+        return launch_together(queue, function, kernel, blocks, parameters);
+    return DRIVER(cuLaunchKernel, function, blocks, 1, 1, (unsigned)kernel->threads, 1, 1,
+                  (unsigned)kernel->on_chip_bytes, queue->stream, parameters, NULL);
+}
+
+// Loops.
+
+// The loop's input is 0 outside it, so that equal calls have equal frames.
+fusec_status actions_run_stretch(const Queue *queue, const GpuFrame *frame, Stretch stretch) {
+    const Action *loop = stretch.loop;
+    int64_t last = frame_size(frame, loop->count) - 1;
+    fusec_status status = FUSEC_OK;
+    for (int64_t i = stretch.first; i < stretch.first + stretch.count && status == FUSEC_OK; i++) {
+        frame_inputs(frame)[loop->slot] = loop->is_reversed ? last - i : i;
+        status = actions_run(queue, frame, loop->body);
+    }
+    frame_inputs(frame)[loop->slot] = 0;
+    return status;
+}
+
+// Any other action is long beside the cost of queueing it.
+static bool has_only_short_actions(const Action *loop) {
+    FOR_EACH (action, loop->body) {
+        if (action->kind == ACTION_LAUNCH ? action->kernel->is_cooperative
+                                          : action->kind != ACTION_PRODUCT)
+            return false;
+    }
+    return true;
+}
+
+// In the caller's own capture, the steps simply join that graph.
+static fusec_status run_loop(const Queue *queue, const GpuFrame *frame, const Action *loop) {
+    int64_t count = frame_size(frame, loop->count), done = 0;
+    if (!queue->is_capturing && has_only_short_actions(loop)) {
+        for (int64_t steps = MOST_GRAPHED_STEPS; steps >= FEWEST_GRAPHED_STEPS; steps /= 2) {
+            for (; count - done >= steps; done += steps)
+                TRY(graphs_replay(queue, frame, (Stretch){loop, done, steps}));
+        }
+    }
+    return actions_run_stretch(queue, frame, (Stretch){loop, done, count - done});
+}
+
+static fusec_status run_action(const Queue *queue, const GpuFrame *frame, const Action *action) {
+    switch (action->kind) {
+    case ACTION_LAUNCH: return launch(queue, frame, action);
+    case ACTION_PRODUCT: return cublas_run(queue, frame, action->product);
+    case ACTION_LOOP: return run_loop(queue, frame, action);
+    case ACTION_LIBRARY: break;
+    }
+    return error_set(FAILURE_INTERNAL, "internal error: no library was chosen for '%s'",
+                     action->call->name);
+}
+
+fusec_status actions_run(const Queue *queue, const GpuFrame *frame, Actions actions) {
+    FOR_EACH (action, actions)
+        TRY(run_action(queue, frame, action));
+    return FUSEC_OK;
+}

@@ -1,0 +1,19 @@
+// Queueing the actions of a plan.
+#ifndef FUSEC_RUNTIME_CUDA_ACTIONS_H
+#define FUSEC_RUNTIME_CUDA_ACTIONS_H
+
+#include "runtime/cuda/frame.h"
+#include "runtime/cuda/queue.h"
+
+fusec_status actions_run(const Queue *queue, const GpuFrame *frame, Actions actions);
+
+// Some of a loop's iterations, counted in the order in which they run.
+typedef struct {
+    const Action *loop;
+    int64_t first, count;
+} Stretch;
+
+// One action after another, without a graph.
+fusec_status actions_run_stretch(const Queue *queue, const GpuFrame *frame, Stretch stretch);
+
+#endif

@@ -1,0 +1,139 @@
+#include "runtime/cuda/card.h"
+
+#include "codegen/ptx/backend.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/stream.h"
+
+void *shelf_take(Shelf *shelf) {
+    for (int i = 0; i < SHELF_SLOTS; i++) {
+        void *handle = shelf->slots[i] ? atomic_exchange(&shelf->slots[i], NULL) : NULL;
+        if (handle)
+            return handle;
+    }
+    return NULL;
+}
+
+bool shelf_put(Shelf *shelf, void *handle) {
+    for (int i = 0; i < SHELF_SLOTS; i++) {
+        void *empty = NULL;
+        if (atomic_compare_exchange_strong(&shelf->slots[i], &empty, handle))
+            return true;
+    }
+    return false;
+}
+
+// Finding.
+
+static Card cards[MAX_GPUS];
+static CUresult surveys[MAX_GPUS]; // how asking about each went
+
+static CUresult survey(Card *card, int number) {
+    card->device = gpu_memory(number);
+    card->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    int major = 0, minor = 0, has_pools = 0;
+    const struct {
+        CUdevice_attribute attribute;
+        int *answer;
+    } questions[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &card->gpu.multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &card->gpu.on_chip_bytes},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, &has_pools},
+    };
+    CUresult result = driver->cuDeviceGet(&card->handle, number);
+    if (result == CUDA_SUCCESS)
+        result = driver->cuDeviceGetName(card->name, sizeof card->name, card->handle);
+    for (int i = 0; i < COUNT_OF(questions) && result == CUDA_SUCCESS; i++)
+        result =
+            driver->cuDeviceGetAttribute(questions[i].answer, questions[i].attribute, card->handle);
+    card->gpu.arch = 10 * major + minor;
+    card->has_pools = has_pools;
+    return result;
+}
+
+static int card_count(void) {
+    return driver->gpu_count < MAX_GPUS ? driver->gpu_count : MAX_GPUS;
+}
+
+static void survey_all(void) {
+    for (int i = 0; i < card_count(); i++)
+        surveys[i] = survey(&cards[i], i);
+}
+
+static fusec_status check_driver(void) {
+    const char *problem = driver_problem();
+    return problem ? error_set(FAILURE_SYSTEM, "CUDA is not available: %s", problem) : FUSEC_OK;
+}
+
+fusec_status card_find(int number, Card **card) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    TRY(check_driver());
+    if (number < 0 || number >= card_count())
+        return error_set(FAILURE_SYSTEM, "there is no GPU number %d: the CUDA driver finds %d",
+                         number, card_count());
+    pthread_once(&once, survey_all);
+    TRY(driver_status(surveys[number], "cuDeviceGetAttribute"));
+    *card = &cards[number];
+    if ((*card)->gpu.arch < OLDEST_GPU_ARCH)
+        return error_set(FAILURE_SYSTEM, "%s is sm_%d, but the oldest that can be used is sm_%d",
+                         (*card)->name, (*card)->gpu.arch, OLDEST_GPU_ARCH);
+    if (!(*card)->has_pools)
+        return error_set(FAILURE_SYSTEM, "the driver of %s has no stream-ordered allocator",
+                         (*card)->name);
+    return FUSEC_OK;
+}
+
+// Entering.
+
+// While any thread captures a graph, CUDA by default forbids all others to load a module or to ask
+// after an event, in case the graph needed that. Whatever a call needs is on its stream.
+static fusec_status push(const Card *card, CardVisit *visit) {
+    TRY(DRIVER(cuCtxPushCurrent, card->context));
+    visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    fusec_status status = DRIVER(cuThreadExchangeStreamCaptureMode, &visit->capture_mode);
+    if (status != FUSEC_OK)
+        driver->cuCtxPopCurrent(&(CUcontext){0});
+    return status;
+}
+
+void card_leave(CardVisit visit) {
+    driver->cuThreadExchangeStreamCaptureMode(&visit.capture_mode);
+    driver->cuCtxPopCurrent(&(CUcontext){0});
+}
+
+// A pool of our own, since it keeps what is freed and the device's default one is everybody's.
+static fusec_status furnish(Card *card) {
+    CUmemPoolProps properties = {
+        .allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, card->device.id.device_id},
+    };
+    if (!card->pool)
+        TRY(DRIVER(cuMemPoolCreate, &card->pool, &properties));
+    TRY(DRIVER(cuMemPoolSetAttribute, card->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+               &(cuuint64_t){UINT64_MAX}));
+    return DRIVER(cuStreamCreate, &card->side_stream, CU_STREAM_NON_BLOCKING);
+}
+
+// After a failure, the next entry goes on from where this stopped.
+static fusec_status start(Card *card) {
+    if (!card->context)
+        TRY(DRIVER(cuDevicePrimaryCtxRetain, &card->context, card->handle));
+    CardVisit visit;
+    TRY(push(card, &visit));
+    fusec_status status = furnish(card);
+    card_leave(visit);
+    card->is_started = status == FUSEC_OK;
+    return status;
+}
+
+fusec_status card_enter(Card *card, CardVisit *visit) {
+    TRY(check_driver());
+    if (!card->is_started) {
+        pthread_mutex_lock(&card->lock);
+        fusec_status status = card->is_started ? FUSEC_OK : start(card);
+        pthread_mutex_unlock(&card->lock);
+        TRY(status);
+    }
+    return push(card, visit);
+}

@@ -1,0 +1,62 @@
+// One GPU, and what the whole process shares of it. It lasts for ever.
+#ifndef FUSEC_RUNTIME_CUDA_CARD_H
+#define FUSEC_RUNTIME_CUDA_CARD_H
+
+#include "ir/target.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/tensor/device.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { SHELF_SLOTS = 64 };
+
+// Handles that one thread at a time may use, while none does. A zeroed one is empty.
+typedef struct {
+    _Atomic(void *) slots[SHELF_SLOTS];
+} Shelf;
+
+// NULL if it is empty.
+void *shelf_take(Shelf *shelf);
+// False if it is full.
+bool shelf_put(Shelf *shelf, void *handle);
+
+typedef struct Card {
+    Device device; // first, so that its address is this one's
+    CUdevice handle;
+    char name[96];
+    Gpu gpu;
+    bool has_pools;
+
+    // From the first entry on, since a context takes much of the GPU's memory.
+    atomic_bool is_started;
+    CUcontext context; // the primary one
+    CUmemoryPool pool;
+    CUstream side_stream; // for freeing, while the caller's cannot be used
+
+    Shelf capture_streams, cublas_handles, cudnn_handles;
+
+    pthread_mutex_t lock; // over what follows, and every block's Uses
+    struct GpuModule *modules;
+    struct FaultSlot *fault_slots;
+    atomic_bool has_fault_slots;
+} Card;
+
+// A FUSEC_ERROR_SYSTEM if there is no such GPU, or it cannot be used.
+fusec_status card_find(int number, Card **card);
+
+static inline Card *card_of(const Device *device) {
+    return (Card *)device;
+}
+
+// What the thread had before it entered.
+typedef struct {
+    CUstreamCaptureMode capture_mode;
+} CardVisit;
+
+// Makes the card's context current until the thread leaves. Every other call of the driver comes
+// between these two.
+fusec_status card_enter(Card *card, CardVisit *visit);
+void card_leave(CardVisit visit);
+
+#endif

@@ -1,0 +1,53 @@
+// Which GPUs and libraries there are.
+#include "runtime/cuda/gpus.h"
+
+#include "runtime/cuda/cublas.h"
+
+const char *gpu_problem(Job *job, int number) {
+    Card *card = NULL;
+    if (driver_problem())
+        return driver_problem();
+    if (card_find(number, &card) != FUSEC_OK)
+        return job_format(job, "%s", fusec_error_message());
+    return ptx_nvrtc_problem();
+}
+
+fusec_status gpu_find(int number, const Device **device) {
+    Card *card = NULL;
+    TRY(card_find(number, &card));
+    *device = &card->device;
+    return FUSEC_OK;
+}
+
+static void describe_card(Text *text, int number) {
+    Card *card = NULL;
+    if (card_find(number, &card) != FUSEC_OK) {
+        text_print(text, "cuda:%d: not available (%s)\n", number, fusec_error_message());
+        return;
+    }
+    text_print(text, "cuda:%d: %s (sm_%d, %d multiprocessors, %d KiB of shared memory a block)\n",
+               number, card->name, card->gpu.arch, card->gpu.multiprocessors,
+               card->gpu.on_chip_bytes >> 10);
+}
+
+static void describe_library(Text *text, const char *name, const char *problem,
+                             const char *(*version)(Job *)) {
+    if (problem)
+        text_print(text, "%s: not available (%s)\n", name, problem);
+    else
+        text_print(text, "%s: %s\n", name, version(text->job));
+}
+
+void gpus_describe(Text *text) {
+    if (driver_problem()) {
+        text_print(text, "cuda: not available (%s)\n", driver_problem());
+    } else {
+        text_print(text, "cuda: driver for CUDA %d.%d\n", driver->version / 1000,
+                   driver->version % 1000 / 10);
+        for (int i = 0; i < driver->gpu_count; i++)
+            describe_card(text, i);
+    }
+    describe_library(text, "NVRTC", ptx_nvrtc_problem(), ptx_nvrtc_version);
+    if (!driver_problem()) // it is slow to load, and of no use without one
+        describe_library(text, "cuBLAS", cublas_problem(), cublas_version);
+}

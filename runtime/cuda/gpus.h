@@ -1,0 +1,36 @@
+// What the rest of the runtime knows of NVIDIA GPUs. No CUDA type crosses this header, and a build
+// without the toolkit has only gpu_problem to say so.
+#ifndef FUSEC_RUNTIME_CUDA_GPUS_H
+#define FUSEC_RUNTIME_CUDA_GPUS_H
+
+#include "runtime/compiler.h"
+#include "runtime/tensor/device.h"
+
+// Loads the driver and NVRTC. NULL if functions can run on the GPU with this number, and else why
+// not. The message lives in the job.
+const char *gpu_problem(Job *job, int number);
+
+struct Call;
+
+typedef struct {
+    Target (*target)(Job *job, const Settings *settings);
+    // Compiles the program of a variant that has been kept. It fails the program's job.
+    void (*load)(Compiler *compiler, const LoopProgram *program, const Gpu *gpu, Variant *variant);
+    // Also after a load that failed.
+    void (*unload)(Variant *variant);
+
+    // These queue their work. The first allocates the block, unless it fails.
+    fusec_status (*prepare)(const struct Call *call, void *const *buffers, DeviceBlock *prepared);
+    fusec_status (*run)(const struct Call *call, void *const *buffers, char *scratch);
+} Executor;
+
+// NULL in a build without the toolkit.
+extern const Executor *const gpu_executor;
+
+// The GPU's memory, which needs only the driver.
+fusec_status gpu_find(int number, const Device **device);
+
+// Lines of "label: value": the driver, each GPU and the libraries, or what is missing.
+void gpus_describe(Text *text);
+
+#endif

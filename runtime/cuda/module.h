@@ -1,0 +1,26 @@
+// A program's kernels, loaded on a card.
+//
+// A module is never unloaded, since its kernels may still be queued, or be in a graph that the
+// caller has captured. Variants with the same code share one.
+#ifndef FUSEC_RUNTIME_CUDA_MODULE_H
+#define FUSEC_RUNTIME_CUDA_MODULE_H
+
+#include "ir/loop.h"
+#include "runtime/cuda/card.h"
+#include "runtime/disk_cache.h"
+
+typedef struct GpuModule {
+    struct GpuModule *next;
+    CacheKey key;
+    Job *job; // holds all that follows
+    CUmodule handle;
+    CUfunction *kernels; // as LoopProgram.functions
+    const char *function_name;
+    VEC(const char *) fault_texts;
+} GpuModule;
+
+// `code_key` stands for the CUBIN. Fails the program's job.
+const GpuModule *gpu_module_load(Card *card, const LoopProgram *program, const char *function_name,
+                                 Code cubin, CacheKey code_key);
+
+#endif
