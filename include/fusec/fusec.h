@@ -71,8 +71,8 @@ typedef enum fusec_recurrence {
 
 // The family of algorithms in which cuDNN computes a convolution and its gradients.
 typedef enum fusec_convolution {
-    FUSEC_CONVOLUTION_AUTO = 0,
-    FUSEC_CONVOLUTION_GEMM = 1,
+    FUSEC_CONVOLUTION_AUTO = 0,    // the best that keeps a NaN or an infinity within its windows
+    FUSEC_CONVOLUTION_FASTEST = 1, // the best of all that are deterministic
     FUSEC_CONVOLUTION_FFT = 2,
     FUSEC_CONVOLUTION_WINOGRAD = 3,
 } fusec_convolution;
@@ -98,7 +98,7 @@ typedef struct fusec_options {
     int gpu;                       // its number
     int tensor_cores;              // nonzero: f32 products may round their operands to TF32
     fusec_recurrence recurrence;   // by default FUSEC_RECURRENCE, else chosen for each scan
-    fusec_convolution convolution; // by default cuDNN's own choice
+    fusec_convolution convolution; // for cuDNN
     size_t workspace_limit;        // in bytes, for a convolution; by default 256 MiB
 } fusec_options;
 

@@ -14,7 +14,7 @@ from fusec._tracked import Tracked
 
 Values = tuple[Any, ...]
 # In the order of `Stage` in runtime/inspect.h.
-Stage = Literal["ir", "fused", "loops", "llvm", "asm", "dot"]
+Stage = Literal["ir", "fused", "loops", "llvm", "asm", "cuda", "ptx", "dot"]
 
 _MOST_TEXTS = 256
 

@@ -31,7 +31,7 @@ static const char *const recurrences[] = {
 
 static const char *const convolutions[] = {
     [FUSEC_CONVOLUTION_AUTO] = "auto",
-    [FUSEC_CONVOLUTION_GEMM] = "gemm",
+    [FUSEC_CONVOLUTION_FASTEST] = "fastest",
     [FUSEC_CONVOLUTION_FFT] = "fft",
     [FUSEC_CONVOLUTION_WINOGRAD] = "winograd",
     NULL,
