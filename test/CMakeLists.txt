@@ -13,6 +13,7 @@ add_subdirectory(lit)
 add_subdirectory(python)
 add_subdirectory(differential)
 add_subdirectory(fuzz)
+add_subdirectory(surface)
 
 # The expected values were computed with NumPy, in float64.
 add_test(NAME example_builder

@@ -44,7 +44,9 @@ class Scope:
 
 
 class Draft:
-    def __init__(self, rng: random.Random, calls: list[Sizes], real: str, smooth: bool, thrift: int):
+    def __init__(
+        self, rng: random.Random, calls: list[Sizes], real: str, smooth: bool, thrift: int
+    ):
         self.rng = rng
         self.calls = calls  # the program must be valid for each
         self.real = real  # the type of most values
