@@ -14,6 +14,7 @@ add_subdirectory(python)
 add_subdirectory(differential)
 add_subdirectory(fuzz)
 add_subdirectory(surface)
+add_subdirectory(docs)
 
 # The expected values were computed with NumPy, in float64.
 add_test(NAME example_builder
