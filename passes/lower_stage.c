@@ -151,6 +151,10 @@ void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
             stage->skip && lowering->branch && term_selects_on(term, stage->skip->condition);
         lowering->values[term->id] = is_decided ? lowering->values[term->in[lowering->branch]->id]
                                                 : lower_term(lowering, term);
+        Inst *value = lowering->values[term->id];
+        if (lowering->schedule->target->gpu && term->node &&
+            !value->comment) // CUDA C is for readers
+            value->comment = term->node->name;
     }
 }
 

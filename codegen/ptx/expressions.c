@@ -240,15 +240,15 @@ static Expr compute(Site site) {
     switch (inst->kind) {
     case INST_CONST: return constant(site, dtype, inst->value, false);
     case INST_INPUT: return EXPR(site, BINDS_UNARY, "frame.inputs[%" PRId64 "]", inst->index);
-    case INST_THREAD: return (Expr){"(i64)threadIdx.x", BINDS_UNARY};
+    case INST_THREAD: return (Expr){"thread", BINDS_UNARY};
     case INST_THREADS:
         return constant(site, dtype, (Scalar){.integer = site.p->kernel->threads}, false);
-    case INST_BLOCK: return (Expr){"(i64)blockIdx.x", BINDS_UNARY};
-    case INST_BLOCKS: return (Expr){"(i64)gridDim.x", BINDS_UNARY};
+    case INST_BLOCK: return (Expr){"block", BINDS_UNARY};
+    case INST_BLOCKS: return (Expr){"blocks", BINDS_UNARY};
     case INST_MAP: return map(site);
     case INST_MACHINE:
-        JOB_ASSERT(site.p->job, inst->machine_op == MACHINE_UDIV && dtype >= DTYPE_I32);
-        return as_unsigned(site, "/", BINDS_PRODUCT);
+        JOB_ASSERT(site.p->job, inst->machine_op == MACHINE_UDIV && dtype == DTYPE_I64);
+        return call(site, "udiv");
     case INST_SPLAT:
     case INST_GET: return refer(operand_site(site, 0));
     case INST_RAMP:

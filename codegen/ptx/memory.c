@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 void c_print_address(Printer *p, const Inst *inst) {
-    const char *type = c_element_type(inst->type.dtype), *name = c_name_value(p, inst);
+    const char *type = c_stored_type(inst->type.dtype), *name = c_name_value(p, inst);
     if (inst->kind == INST_STACK) {
         c_print_line(p, "%s %s[%" PRId64 "];", type, name, inst->index > 0 ? inst->index : 1);
         return;

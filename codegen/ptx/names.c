@@ -64,12 +64,12 @@ const char *c_name_value(Printer *p, const Inst *inst) {
                                                               : c_name_temporary(p);
 }
 
-const char *c_element_type(DType dtype) {
+const char *c_stored_type(DType dtype) {
     return dtype_name(dtype == DTYPE_BOOL ? DTYPE_U8 : dtype);
 }
 
 const char *c_value_type(Job *job, ValueType type) {
     return type.lanes == 1
                ? dtype_name(type.dtype)
-               : job_format(job, "Lanes<%s, %d>", c_element_type(type.dtype), type.lanes);
+               : job_format(job, "Lanes<%s, %d>", c_stored_type(type.dtype), type.lanes);
 }

@@ -134,6 +134,12 @@ HELPER f32 maximumf(f32 a, f32 b) {
 #endif
 }
 
+//: udiv
+// For what is not negative. It takes fewer instructions than a signed division.
+HELPER i64 udiv(i64 a, i64 b) {
+    return (i64)((u64)a / (u64)b);
+}
+
 //: integer_abs
 template <class T> HELPER T integer_abs(T x) {
     return x < 0 ? (T)(0 - (u64)x) : x;

@@ -38,7 +38,7 @@ const char *c_comment(Job *job, const char *wanted);    // safe after `//`
 // Gives the instruction a name that nothing else in the kernel or in CUDA has.
 const char *c_name_value(Printer *p, const Inst *inst);
 const char *c_name_temporary(Printer *p);
-const char *c_element_type(DType dtype); // in memory and in a vector
+const char *c_stored_type(DType dtype); // in memory and in a vector
 const char *c_value_type(Job *job, ValueType type);
 
 // expressions.c. How tightly an expression binds, as far as a reader can be asked to know.

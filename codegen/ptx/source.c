@@ -3,11 +3,7 @@
 #include "codegen/ptx/printer.h"
 
 const char *ptx_kernel_name(const LoopProgram *program, const LoopFunction *kernel) {
-    int number = 0;
-    while (program->functions.items[number] != kernel)
-        number++;
-    return job_format(program->job, "fusec_%d_%s", number,
-                      c_identifier(program->job, kernel->name));
+    return c_identifier(program->job, kernel->name);
 }
 
 // As backend.h lays it out.
@@ -23,6 +19,26 @@ static void print_frame(Text *text, const LaunchPlan *plan) {
     text_print(text, "};\n");
 }
 
+static bool reads(const Printer *p, Block block, InstKind kind) {
+    FOR_EACH (inst, block)
+        if ((inst->kind == kind && p->uses[inst->id].count) || reads(p, inst->body, kind) ||
+            reads(p, inst->otherwise, kind))
+            return true;
+    return false;
+}
+
+static void print_place(Printer *p) {
+    static const struct {
+        InstKind kind;
+        const char *definition;
+    } places[] = {{INST_THREAD, "thread = threadIdx.x"},
+                  {INST_BLOCK, "block = blockIdx.x"},
+                  {INST_BLOCKS, "blocks = gridDim.x"}};
+    for (int i = 0; i < COUNT_OF(places); i++)
+        if (reads(p, p->kernel->body, places[i].kind))
+            c_print_line(p, "const i64 %s;", places[i].definition);
+}
+
 static void print_kernel(Printer *p, const char *name) {
     const LoopFunction *kernel = p->kernel;
     text_print(p->text, "\n");
@@ -33,6 +49,7 @@ static void print_kernel(Printer *p, const char *name) {
     c_print_line(p, "extern \"C\" __global__ void __launch_bounds__(%d) %s(const Frame frame) {",
                  kernel->threads, name);
     p->depth++;
+    print_place(p);
     c_print_block(p, kernel->body);
     text_print(p->text, "}\n");
 }

@@ -40,7 +40,8 @@ static bool is_access(const Inst *inst) {
 static bool is_index_operand(const Survey *survey, const Inst *user, int at) {
     if (is_access(user))
         return at == 1;
-    if (user->kind == INST_MAP && user->op != OP_ADD && user->op != OP_SUB && user->op != OP_MUL)
+    if (user->kind == INST_MAP && user->op != OP_ADD && user->op != OP_SUB && user->op != OP_MUL &&
+        user->op != OP_FLOORDIV)
         return false;
     if (user->kind == INST_MAP || is_rearrangement(user))
         return survey->uses[user->id].is_index;
@@ -84,16 +85,27 @@ static bool is_expression(const Inst *inst) {
            (inst->kind == INST_MAP && (inst->op != OP_RANDOM || inst->type.lanes == 1));
 }
 
+// The whole warp must reach a shuffle, so it joins only a statement that is sure to evaluate it.
+static bool takes_shuffle(Survey *survey, const Inst *inst) {
+    const Inst *last = inst->kind == INST_MAP ? inst->in[inst->in_count - 1] : NULL;
+    if (!last || last->kind != INST_SHUFFLE || inst->op == OP_SELECT ||
+        survey->uses[last->id].count != 1 || survey->needs_name[last->id])
+        return false;
+    survey->uses[last->id].is_folded = true;
+    return true;
+}
+
 static void fold_expressions(Survey *survey, const Block *block) {
     FOR_EACH (inst, *block) {
         Uses *uses = &survey->uses[inst->id];
         int weight = 1;
         for (int at = 0; at < inst->in_count; at++)
             weight += survey->weight[inst->in[at]->id];
+        bool stands_alone = takes_shuffle(survey, inst) || inst->comment;
         if (costs_nothing(inst)) {
             uses->is_folded = true;
         } else if (is_expression(inst) && uses->count == 1 && !survey->needs_name[inst->id] &&
-                   weight <= MOST_FOLDED_OPS) {
+                   !stands_alone && weight <= MOST_FOLDED_OPS) {
             uses->is_folded = true;
             survey->weight[inst->id] = weight;
         }

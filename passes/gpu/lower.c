@@ -193,5 +193,5 @@ LoopProgram *gpu_lower(const Schedule *schedule) {
     planner.plan->prepare = plan_items(&planner, schedule->prepare);
     planner.plan->run = plan_items(&planner, schedule->run);
     planner.lowering.builder.program->plan = planner.plan;
-    return planner.lowering.builder.program;
+    return gpu_use_ranges(planner.lowering.builder.program);
 }
