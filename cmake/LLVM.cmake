@@ -44,7 +44,8 @@ function(fusec_define_llvm_library)
   target_include_directories(fusec_llvm_library INTERFACE ${headers})
 
   if(FUSEC_STATIC_LLVM)
-    set(components orcjit passes x86codegen aarch64codegen)
+    set(components orcjit passes irreader x86codegen x86asmparser aarch64codegen armcodegen
+                   riscvcodegen webassemblycodegen)
     fusec_ask_llvm(libraries --link-static --libfiles ${components})
     fusec_ask_llvm(system --link-static --system-libs ${components})
     fusec_ask_llvm(names --link-static --libnames ${components})

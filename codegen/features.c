@@ -17,6 +17,7 @@ Features target_features(const Target *target) {
         .rounding = aarch64 || target_has(target, "sse4.1"),
         .half_conversion = aarch64 || target_has(target, "f16c"),
         .nan_min_max = aarch64,
+        .f64_sqrt = !target_has(target, "vfp4d16sp"),
         .avx512 = target_has(target, "avx512f") && target_has(target, "avx512vl") &&
                   target_has(target, "avx512dq") && target_has(target, "avx512bw"),
     };

@@ -9,7 +9,8 @@ typedef struct {
     bool rounding;        // floor, ceil and round
     bool half_conversion; // between f16 and f32
     bool nan_min_max;     // a minimum and a maximum that give NaN if either operand is
-    bool avx512;          // F, VL, DQ and BW
+    bool f64_sqrt;
+    bool avx512; // F, VL, DQ and BW
 } Features;
 
 Features target_features(const Target *target);

@@ -21,8 +21,18 @@ Target backend_host_target(Job *job);
 // name is a FAILURE_ARGUMENT whose message lists the known ones.
 Target backend_named_target(Job *job, const char *triple, const char *cpu);
 
+// What all the processors of a target's architecture share.
+typedef struct {
+    const char *architecture; // as its triples begin
+    int pointer_bytes;
+    bool is_pic;     // its code is position-independent, so it can go into a shared library
+    const char *abi; // in LLVM's spelling; empty where the triple says it
+} Platform;
+
+Platform backend_platform(const Target *target);
+
 typedef enum {
-    CODE_OBJECT,  // relocatable, with no undefined symbol
+    CODE_OBJECT,  // relocatable; on a 64-bit processor, with no undefined symbol
     CODE_LLVM_IR, // after optimising
     CODE_ASSEMBLY,
 } CodeForm;

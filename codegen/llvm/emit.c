@@ -157,12 +157,11 @@ static LLVMTypeRef entry_type(Emitter *e) {
                             LIST(LLVMTypeRef, pointer_type(e), i64, i64), false);
 }
 
-// The module has the program's functions first and in order, whatever their names.
 static LLVMValueRef declared_function(Emitter *e, const LoopFunction *wanted) {
-    LLVMValueRef declared = LLVMGetFirstFunction(e->module);
-    for (int i = 0; e->program->functions.items[i] != wanted; i++)
-        declared = LLVMGetNextFunction(declared);
-    return declared;
+    int index = 0;
+    while (e->program->functions.items[index] != wanted)
+        index++;
+    return e->functions[index];
 }
 
 static void emit_call(Emitter *e, const LoopFunction *callee) {
@@ -283,9 +282,12 @@ static void emit_block(Emitter *e, const Block *block) {
     }
 }
 
-static void declare_function(Emitter *e, const LoopFunction *function) {
-    LLVMValueRef declared = LLVMAddFunction(e->module, function->name, entry_type(e));
-    if (function != e->program->run && function != e->program->prepare)
+static LLVMValueRef declare_function(Emitter *e, const LoopFunction *function, const char *scope) {
+    const char *name = scope ? job_format(e->job, "%s.%s", scope, function->name) : function->name;
+    LLVMValueRef declared = scope ? LLVMGetNamedFunction(e->module, name) : NULL;
+    if (!declared)
+        declared = LLVMAddFunction(e->module, name, entry_type(e));
+    if (scope || (function != e->program->run && function != e->program->prepare))
         LLVMSetLinkage(declared, LLVMInternalLinkage);
     LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, enum_attribute(e, "nounwind", 0));
     LLVMAddAttributeAtIndex(declared, LLVMAttributeFunctionIndex, enum_attribute(e, "noinline", 0));
@@ -296,6 +298,7 @@ static void declare_function(Emitter *e, const LoopFunction *function) {
     const char *width = job_format(e->job, "%d", 8 * e->target->vector_bytes);
     LLVMAddTargetDependentFunctionAttr(declared, "prefer-vector-width", width);
     LLVMAddTargetDependentFunctionAttr(declared, "min-legal-vector-width", width);
+    return declared;
 }
 
 static void emit_function(Emitter *e, const LoopFunction *function) {
@@ -308,10 +311,11 @@ static void emit_function(Emitter *e, const LoopFunction *function) {
     LLVMBuildBr(e->entry, body);
 }
 
-void emit_program(Emitter *e) {
+void emit_program(Emitter *e, const char *scope) {
+    e->functions = NEW_ARRAY(e->job, LLVMValueRef, e->program->functions.count);
     e->values = NEW_ARRAY(e->job, Value, e->program->inst_count);
     FOR_EACH (function, e->program->functions) {
-        declare_function(e, function);
+        e->functions[function_index] = declare_function(e, function, scope);
     }
     FOR_EACH (function, e->program->functions) {
         emit_function(e, function);

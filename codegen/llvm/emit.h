@@ -27,11 +27,13 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; // appends to the function's first block, which is closed last
     LLVMValueRef function;
-    Value *values; // by Inst.id
+    LLVMValueRef *functions; // as LoopProgram.functions
+    Value *values;           // by Inst.id
 } Emitter;
 
-// emit.c: fills the module. The caller provides all up to `entry`.
-void emit_program(Emitter *e);
+// emit.c: adds the program to the module. The caller provides all up to `entry`. With a `scope`,
+// each function is internal and named SCOPE.NAME, and the module may have declared it already.
+void emit_program(Emitter *e, const char *scope);
 
 // emit_value.c
 LLVMTypeRef int_type(Emitter *e, int bits);

@@ -155,7 +155,7 @@ LoadedCode jit_load(Job *job, Jit *jit, Code object) {
     if (failure != FAILURE_NONE && load.code.slot)
         release_slot(jit, load.code.slot);
     pthread_mutex_unlock(&jit->lock);
-    pass_on_failure(job, failure);
+    job_pass_on(job, failure);
     return load.code;
 }
 

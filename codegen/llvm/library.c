@@ -6,15 +6,19 @@
 #include <llvm-c/Target.h>
 #include <pthread.h>
 
+#define REGISTER(Name)                  \
+    LLVMInitialize##Name##TargetInfo(); \
+    LLVMInitialize##Name##Target();     \
+    LLVMInitialize##Name##TargetMC();   \
+    LLVMInitialize##Name##AsmPrinter()
+
 static void register_targets(void) {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
+    REGISTER(X86);
+    REGISTER(AArch64);
+    REGISTER(ARM);
+    REGISTER(RISCV);
+    REGISTER(WebAssembly);
+    LLVMInitializeX86AsmParser(); // for cpuid, which has no intrinsic
 }
 
 void llvm_initialize(void) {
@@ -28,11 +32,6 @@ const char *backend_llvm_version(Job *job) {
     return job_format(job, "%u.%u.%u", major, minor, patch);
 }
 
-void pass_on_failure(Job *job, Failure failure) {
-    if (failure != FAILURE_NONE)
-        job_fail(job, failure, "%s", job_message(job));
-}
-
 static void copy_string(Job *job, void *data) {
     const char **string = data;
     *string = job_format(job, "%s", *string ? *string : "");
@@ -42,7 +41,7 @@ static const char *take(Job *job, char *message, void (*dispose)(char *)) {
     const char *copy = message;
     Failure failure = job_run(job, copy_string, &copy);
     dispose(message);
-    pass_on_failure(job, failure);
+    job_pass_on(job, failure);
     return copy;
 }
 

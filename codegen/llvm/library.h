@@ -15,7 +15,4 @@ const char *llvm_take_message(Job *job, char *message);
 // Fails the job if there is an error, which it frees.
 void llvm_check(Job *job, LLVMErrorRef error, Failure failure, const char *context);
 
-// Fails in turn, if a nested job_run did.
-void pass_on_failure(Job *job, Failure failure);
-
 #endif

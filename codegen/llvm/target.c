@@ -15,6 +15,41 @@
 #define AVX512 AVX2 ",+avx512f,+avx512vl,+avx512dq,+avx512bw"
 #define NEON "+neon"
 
+enum { MOST_SYSTEMS = 10 };
+
+// LLVM aborts on some systems that it knows of but cannot write objects for. So a triple must end
+// in one of `systems`, of which the first is the default.
+typedef struct {
+    Platform platform;
+    const char *system_name;
+    const char *const systems[MOST_SYSTEMS];
+    int vector_bytes, registers;
+    bool has_fma; // for f64 too, and as fast as a product
+} Architecture;
+
+#define LINUX                                                                     \
+    "-unknown-linux-gnu", "-linux", "-linux-gnu", "-pc-linux-gnu", "-linux-musl", \
+        "-unknown-linux-musl"
+#define BARE_METAL "-none-elf", "-unknown-elf", "-unknown-none-elf"
+
+static const Architecture ARCHITECTURES[] = {
+    {{"x86_64", 8, true, ""}, "Linux", {LINUX}, 16, 16, false},
+    {{"aarch64", 8, true, ""}, "Linux or none", {LINUX, BARE_METAL}, 16, 32, true},
+    {{"riscv64", 8, true, "lp64d"}, "Linux or none", {LINUX, BARE_METAL}, 0, 32, true},
+    {{"thumbv7em", 4, false, ""},
+     "none, with hardware floats",
+     {"-unknown-none-eabihf", "-none-eabihf"},
+     0,
+     32,
+     false},
+    {{"wasm32", 4, false, ""},
+     "unknown or WASI",
+     {"-unknown-unknown", "-wasi", "-wasip1", "-unknown-wasi", "-unknown-emscripten"},
+     16,
+     16,
+     false},
+};
+
 typedef struct {
     const char *architecture, *name;
     const char *features; // those that we look for; LLVM knows the rest from the name
@@ -52,11 +87,28 @@ static const Processor PROCESSORS[] = {
     {"aarch64", "neoverse-v1", NEON, 64, 1024},
     {"aarch64", "neoverse-v2", NEON, 64, 1024},
     {"aarch64", "apple-m1", NEON, 128, 3072},
+    {"riscv64", "generic-rv64", "+m,+a,+f,+d,+c", 32, 256},
+    // For these two the figures are no caches, but keep tiles and scratch small.
+    {"thumbv7em", "cortex-m4", "+vfp4d16sp", 8, 16},
+    {"thumbv7em", "cortex-m7", "+fp-armv8d16", 16, 32},
+    {"wasm32", "mvp", "+simd128,+bulk-memory,+sign-ext,+nontrapping-fptoint", 32, 256},
 };
 
 static bool is_for(const char *triple, const char *architecture) {
     size_t length = strlen(architecture);
     return strcspn(triple, "-") == length && strncmp(triple, architecture, length) == 0;
+}
+
+// The triple must be one of a processor's.
+static const Architecture *architecture_of(const char *triple) {
+    const Architecture *found = ARCHITECTURES;
+    while (!is_for(triple, found->platform.architecture))
+        found++;
+    return found;
+}
+
+Platform backend_platform(const Target *target) {
+    return architecture_of(target->triple)->platform;
 }
 
 // The triple's baseline if `cpu` is NULL. A NULL triple suits every processor.
@@ -69,10 +121,13 @@ static const Processor *find_processor(const char *triple, const char *cpu) {
 
 static const Processor *baseline(Job *job, const char *triple, Failure failure) {
     const Processor *processor = find_processor(triple, NULL);
-    if (!processor)
-        job_fail(job, failure, "unsupported target '%s': the architectures are x86_64 and aarch64",
-                 triple);
-    return processor;
+    if (processor)
+        return processor;
+    Text names = {.job = job};
+    for (int i = 0; i < COUNT_OF(ARCHITECTURES); i++)
+        text_print(&names, "%s%s", i ? ", " : "", ARCHITECTURES[i].platform.architecture);
+    job_fail(job, failure, "unsupported target '%s': the architectures are %s", triple,
+             text_string(&names));
 }
 
 static _Noreturn void fail_unknown_cpu(Job *job, const char *triple, const char *cpu) {
@@ -87,12 +142,13 @@ static _Noreturn void fail_unknown_cpu(Job *job, const char *triple, const char 
 static Target describe(const char *triple, const char *cpu, const char *features,
                        const Processor *caches) {
     Target target = {.triple = triple, .cpu = cpu, .features = features, .threads = 1};
-    bool aarch64 = is_for(triple, "aarch64"), avx512 = target_features(&target).avx512;
-    target.vector_bytes = target_has(&target, "avx") ? 32 : 16;
+    const Architecture *architecture = architecture_of(triple);
+    bool avx512 = target_features(&target).avx512;
+    target.vector_bytes = target_has(&target, "avx") ? 32 : architecture->vector_bytes;
     if (avx512)
         target.vector_bytes = 64;
-    target.vector_registers = aarch64 || avx512 ? 32 : 16;
-    target.has_fma = aarch64 || target_has(&target, "fma");
+    target.vector_registers = avx512 ? 32 : architecture->registers;
+    target.has_fma = architecture->has_fma || target_has(&target, "fma");
     target.l1_bytes = (int64_t)caches->l1_kib << 10;
     target.l2_bytes = (int64_t)caches->l2_kib << 10;
     return target;
@@ -122,23 +178,21 @@ Target backend_host_target(Job *job) {
     return target;
 }
 
-// LLVM aborts on some systems that it knows of but cannot write objects for.
-static const char *linux_triple(Job *job, const char *architecture, const char *given) {
-    static const char *const endings[] = {
-        "",
-        "-linux",
-        "-linux-gnu",
-        "-unknown-linux-gnu",
-        "-pc-linux-gnu",
-        "-linux-musl",
-        "-unknown-linux-musl",
-    };
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        if (!given || strcmp(given + strlen(architecture), endings[i]) == 0)
-            return job_format(job, "%s-unknown-linux-%s", architecture,
-                              strstr(endings[i], "musl") ? "musl" : "gnu");
-    job_fail(job, FAILURE_ARGUMENT, "unsupported target '%s': the system must be Linux, as in %s%s",
-             given, architecture, "-linux-gnu");
+// In LLVM's own spelling.
+static const char *full_triple(Job *job, const char *name, const char *given) {
+    const char *const *systems = architecture_of(name)->systems;
+    const char *system = given ? given + strlen(name) : "";
+    bool is_known = !*system;
+    for (int i = 0; i < MOST_SYSTEMS && systems[i]; i++)
+        is_known |= strcmp(system, systems[i]) == 0;
+    if (!is_known)
+        job_fail(job, FAILURE_ARGUMENT,
+                 "unsupported target '%s': the system must be %s, as in %s%s", given,
+                 architecture_of(name)->system_name, name, systems[0]);
+    return job_format(job, "%s%s", name,
+                      strstr(system, "musl")  ? "-unknown-linux-musl"
+                      : strstr(system, "elf") ? "-unknown-none-elf"
+                                              : systems[0]);
 }
 
 Target backend_named_target(Job *job, const char *triple, const char *cpu) {
@@ -149,6 +203,6 @@ Target backend_named_target(Job *job, const char *triple, const char *cpu) {
     const Processor *processor = find_processor(triple, cpu);
     if (!processor)
         fail_unknown_cpu(job, triple, cpu);
-    return describe(linux_triple(job, processor->architecture, triple), processor->name,
+    return describe(full_triple(job, processor->architecture, triple), processor->name,
                     processor->features, processor);
 }

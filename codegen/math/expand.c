@@ -7,6 +7,7 @@ static Inst *(*const UNARY[OP_COUNT])(Math *, Inst *) = {
     [OP_EXP] = math_exp,     [OP_EXPM1] = math_expm1, [OP_LOG] = math_log,
     [OP_LOG1P] = math_log1p, [OP_SIN] = math_sin,     [OP_COS] = math_cos,
     [OP_ERF] = math_erf,     [OP_TANH] = math_tanh,   [OP_SIGMOID] = math_sigmoid,
+    [OP_SQRT] = math_sqrt,
 };
 
 static Inst *(*const BINARY[OP_COUNT])(Math *, Inst *, Inst *) = {

@@ -31,6 +31,9 @@ Inst *math_cos(Math *m, Inst *x);
 // power.c
 Inst *math_pow(Math *m, Inst *x, Inst *y);
 
+// square_root.c
+Inst *math_sqrt(Math *m, Inst *x);
+
 // division.c
 Inst *math_floordiv(Math *m, Inst *a, Inst *b);
 Inst *math_mod(Math *m, Inst *a, Inst *b);

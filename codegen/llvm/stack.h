@@ -1,0 +1,16 @@
+// Measuring how much stack compiled code takes. For use within this folder.
+#ifndef FUSEC_CODEGEN_LLVM_STACK_H
+#define FUSEC_CODEGEN_LLVM_STACK_H
+
+#include "codegen/llvm/bundle.h"
+#include "codegen/llvm/unit.h"
+
+typedef struct StackMeter StackMeter;
+
+// Call this on the optimised module. It takes over the unit's warnings.
+StackMeter *stack_meter_attach(Unit *unit);
+
+// Call this once the code is generated.
+void stack_meter_read(StackMeter *meter, CompiledBundle *compiled);
+
+#endif
