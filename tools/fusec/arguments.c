@@ -9,19 +9,19 @@
 
 enum { SKIPPED_KEYS_SHOWN = 8 };
 
-// Where a parameter's argument comes from: a VALUE, or else a key in a file, or else nowhere.
-typedef struct {
-    const char *value;
-    const char *path, *key;
-} Source;
-
 typedef struct {
     Cli *cli;
     bool with_data;
-    Words names;     // of the parameters
-    Source *sources; // likewise
+    Words names; // of the parameters
     Arguments arguments;
 } Binder;
+
+typedef struct {
+    Cli *cli;
+    const char *owner;
+    Words names;
+    ArgumentSource *sources;
+} Matcher;
 
 Words parameter_names(Cli *cli) {
     Words names = {0};
@@ -30,12 +30,16 @@ Words parameter_names(Cli *cli) {
     return names;
 }
 
-int find_parameter(Cli *cli, Words names, const char *name) {
+int find_parameter_of(Cli *cli, const char *owner, Words names, const char *name) {
     int parameter = words_find(names, name);
     if (parameter < 0)
-        job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no parameter '%s'%s",
-                 fusec_function_name(cli->function), name, words_hint(cli->job, names, name));
+        job_fail(cli->job, FAILURE_ARGUMENT, "'%s' has no parameter '%s'%s", owner, name,
+                 words_hint(cli->job, names, name));
     return parameter;
+}
+
+int find_parameter(Cli *cli, Words names, const char *name) {
+    return find_parameter_of(cli, fusec_function_name(cli->function), names, name);
 }
 
 static char *name_of_key(Job *job, const char *key) {
@@ -45,48 +49,58 @@ static char *name_of_key(Job *job, const char *key) {
     return name;
 }
 
-static void note_skipped(Binder *binder, const char *path, Words skipped) {
-    Text keys = {.job = binder->cli->job};
+static void note_skipped(Matcher *matcher, const char *path, Words skipped) {
+    Text keys = {.job = matcher->cli->job};
     FOR_EACH (key, skipped)
         if (key_index < SKIPPED_KEYS_SHOWN)
             text_print(&keys, "%s%s", key_index ? ", " : "", key);
     if (skipped.count > SKIPPED_KEYS_SHOWN)
         text_print(&keys, " and %d more", skipped.count - SKIPPED_KEYS_SHOWN);
     (void)fprintf(stderr, "fusec: note: skipped what matches no parameter of '%s' in '%s': %s\n",
-                  fusec_function_name(binder->cli->function), path, text_string(&keys));
+                  matcher->owner, path, text_string(&keys));
 }
 
-static void match_inputs(Binder *binder, const char *path) {
-    Job *job = binder->cli->job;
+static void match_inputs(Matcher *matcher, const char *path) {
+    Job *job = matcher->cli->job;
     TensorKeys keys = tensor_file_keys(job, path);
     if (keys.count == 0)
         (void)fprintf(stderr, "fusec: note: '%s' holds no tensors\n", path);
     Words skipped = {0};
     FOR_EACH (key, keys) {
         const char *name = name_of_key(job, key);
-        int parameter = words_find(binder->names, name);
+        int parameter = words_find(matcher->names, name);
         if (parameter < 0) {
             VEC_PUSH(job, skipped, key);
             continue;
         }
-        Source *source = &binder->sources[parameter];
+        ArgumentSource *source = &matcher->sources[parameter];
         if (source->path == path)
             job_fail(job, FAILURE_FILE, "both '%s' and '%s' in '%s' stand for the parameter '%s'",
                      source->key, key, path, name);
-        *source = (Source){.path = path, .key = key};
+        *source = (ArgumentSource){.path = path, .key = key};
     }
     if (skipped.count)
-        note_skipped(binder, path, skipped);
+        note_skipped(matcher, path, skipped);
 }
 
-static void match_assignment(Binder *binder, const char *assignment) {
-    Cli *cli = binder->cli;
+static void match_assignment(Matcher *matcher, const char *assignment) {
+    Cli *cli = matcher->cli;
     size_t length = strcspn(assignment, "=");
     const char *name = job_format(cli->job, "%.*s", (int)length, assignment);
     const char *value = assignment + length + 1;
     if (!*name || !*value)
         cli_misuse(cli, "expected NAME=VALUE, not '%s'", assignment);
-    binder->sources[find_parameter(cli, binder->names, name)] = (Source){.value = value};
+    int parameter = find_parameter_of(cli, matcher->owner, matcher->names, name);
+    matcher->sources[parameter] = (ArgumentSource){.value = value};
+}
+
+const ArgumentSource *match_sources(Cli *cli, const char *owner, Words names) {
+    Matcher matcher = {cli, owner, names, NEW_ARRAY(cli->job, ArgumentSource, names.count)};
+    FOR_EACH (path, cli->line.flags[FLAG_INPUTS])
+        match_inputs(&matcher, path);
+    FOR_EACH (assignment, cli->line.assignments)
+        match_assignment(&matcher, assignment);
+    return matcher.sources;
 }
 
 static void bind_file(Binder *binder, int parameter, const char *path, const char *key) {
@@ -95,13 +109,17 @@ static void bind_file(Binder *binder, int parameter, const char *path, const cha
 }
 
 // Reads the dimensions of a type such as `f32[100,16,64]`, from just after its bracket.
-static bool parse_dims(const char *at, Tensor *tensor) {
+static bool parse_dims(Job *job, const char *at, Tensor *tensor, const char **size_names) {
     for (at += strspn(at, " "); *at != ']'; at += strspn(at, " ")) {
         char *end = NULL;
         errno = 0;
         int64_t size = strtoll(at, &end, 10);
+        size_t name_length = size_names && end == at ? strspn(at, NAME_CHARACTERS) : 0;
+        end += name_length;
         if (end == at || errno || size < 0 || tensor->rank == TENSOR_MAX_RANK)
             return false;
+        if (name_length)
+            size_names[tensor->rank] = job_format(job, "%.*s", (int)name_length, at);
         tensor->dims[tensor->rank++] = size;
         at = end + strspn(end, " ");
         if (*at == ',')
@@ -122,12 +140,12 @@ static DType find_dtype(Cli *cli, const char *name) {
     return (DType)found;
 }
 
-static bool parse_type(Cli *cli, const char *value, Tensor *tensor) {
+bool parse_type(Cli *cli, const char *value, Tensor *tensor, const char **size_names) {
     size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789");
     if (length == 0 || value[length] != '[')
         return false;
     tensor->dtype = find_dtype(cli, job_format(cli->job, "%.*s", (int)length, value));
-    if (!parse_dims(value + length + 1, tensor))
+    if (!parse_dims(cli->job, value + length + 1, tensor, size_names))
         cli_misuse(cli, "'%s' is not a type such as f32[100,16,64], with at most %d sizes", value,
                    TENSOR_MAX_RANK);
     if (tensor_bytes(tensor) < 0)
@@ -147,11 +165,22 @@ static const char *end_of_path(const char *value) {
     return NULL;
 }
 
+bool file_of_value(Job *job, const char *value, ArgumentSource *source) {
+    const char *end = end_of_path(value);
+    if (end)
+        *source = (ArgumentSource){.path = job_format(job, "%.*s", (int)(end - value), value),
+                                   .key = *end ? end + 1 : NULL};
+    return end != NULL;
+}
+
+bool is_stray_path(const char *value) {
+    return !strchr("\"'", value[0]) && strpbrk(value, "./");
+}
+
 static void bind_word(Binder *binder, int parameter, const char *value) {
     Cli *cli = binder->cli;
     fusec_argument argument = inspect_read_argument(cli->job, cli->function, parameter, value);
-    // A path is no bare word: the reader can say what is wrong with a file such as `model.pt`.
-    if (argument.kind == FUSEC_ARG_STRING && !strchr("\"'", value[0]) && strpbrk(value, "./"))
+    if (argument.kind == FUSEC_ARG_STRING && is_stray_path(value))
         bind_file(binder, parameter, value, NULL);
     else
         binder->arguments.items[parameter] = argument;
@@ -159,14 +188,13 @@ static void bind_word(Binder *binder, int parameter, const char *value) {
 
 bool read_tensor_value(Cli *cli, const char *name, const char *value, bool with_data,
                        Tensor *tensor) {
-    const char *end = end_of_path(value);
-    if (end) {
-        const char *path = job_format(cli->job, "%.*s", (int)(end - value), value);
-        *tensor = tensor_file_read(&cli->tensors, path, *end ? end + 1 : NULL, with_data);
+    ArgumentSource file;
+    if (file_of_value(cli->job, value, &file)) {
+        *tensor = tensor_file_read(&cli->tensors, file.path, file.key, with_data);
         return true;
     }
     *tensor = (Tensor){0};
-    if (!parse_type(cli, value, tensor))
+    if (!parse_type(cli, value, tensor, NULL))
         return false;
     if (with_data) {
         allocate_tensor(cli, tensor);
@@ -192,22 +220,18 @@ Arguments read_arguments(Cli *cli, bool with_data) {
         .cli = cli,
         .with_data = with_data,
         .names = names,
-        .sources = NEW_ARRAY(job, Source, count),
         .arguments = {.count = count,
                       .items = NEW_ARRAY(job, fusec_argument, count),
                       .tensors = NEW_ARRAY(job, Tensor, count)},
     };
 
     // All sources are matched before any is read, so that one which loses is never loaded.
-    FOR_EACH (path, cli->line.flags[FLAG_INPUTS])
-        match_inputs(&binder, path);
-    FOR_EACH (assignment, cli->line.assignments)
-        match_assignment(&binder, assignment);
+    const ArgumentSource *sources = match_sources(cli, fusec_function_name(cli->function), names);
     for (int i = 0; i < count; i++) {
-        if (binder.sources[i].value)
-            bind_value(&binder, i, binder.sources[i].value);
-        else if (binder.sources[i].path)
-            bind_file(&binder, i, binder.sources[i].path, binder.sources[i].key);
+        if (sources[i].value)
+            bind_value(&binder, i, sources[i].value);
+        else if (sources[i].path)
+            bind_file(&binder, i, sources[i].path, sources[i].key);
     }
     return binder.arguments;
 }

@@ -43,9 +43,11 @@ void command_bench(Cli *cli);
 void command_check(Cli *cli);
 void command_emit(Cli *cli);
 void command_explain(Cli *cli);
+void command_build(Cli *cli);
 void command_opt(Cli *cli);
 void command_show(Cli *cli);
 void command_info(Cli *cli);
+void print_build_help(Text *text);
 void print_passes(Text *text);
 void print_note(Text *text, const Note *note);
 void print_processors(Text *text, const Explanation *explanation);
@@ -74,6 +76,27 @@ fusec_function *open_function_on(Cli *cli, fusec_device device);
 
 Words parameter_names(Cli *cli);
 int find_parameter(Cli *cli, Words names, const char *name);
+// `owner` is what a message calls the function.
+int find_parameter_of(Cli *cli, const char *owner, Words names, const char *name);
+
+// Where a parameter's argument comes from: a VALUE, or else a key in a file, or else nowhere.
+typedef struct {
+    const char *value;
+    const char *path, *key;
+} ArgumentSource;
+
+// One for each name, from --inputs and NAME=VALUE. No tensor is read.
+const ArgumentSource *match_sources(Cli *cli, const char *owner, Words names);
+
+// Whether the VALUE is a tensor's file, whose path and key it then gives.
+bool file_of_value(Job *job, const char *value, ArgumentSource *source);
+// A path is no bare word: the reader can say what is wrong with a file such as `model.pt`.
+bool is_stray_path(const char *value);
+
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
+
+// Whether the VALUE is a type. With `size_names`, a dimension may be a name, and is then 0.
+bool parse_type(Cli *cli, const char *value, Tensor *tensor, const char **size_names);
 
 // Its arguments, from the command line. Without `with_data` the tensors have only their types.
 Arguments read_arguments(Cli *cli, bool with_data);
@@ -81,6 +104,11 @@ Arguments read_arguments(Cli *cli, bool with_data);
 // Reads a VALUE if it is a tensor's file or a type. `name` seeds the random data of a type.
 bool read_tensor_value(Cli *cli, const char *name, const char *value, bool with_data,
                        Tensor *tensor);
+
+// build_request.c
+
+// The request of `fusec build` for this output. `read` gets the path of each file that it rests on.
+struct BuildRequest *read_build_request(Cli *cli, const char *path, Words *read);
 
 // gradients.c
 

@@ -8,8 +8,13 @@
 // In the order in which --help lists them.
 typedef enum {
     FLAG_FN,
+    FLAG_FUNCTIONS,
     FLAG_INPUTS,
     FLAG_OUTPUT,
+    FLAG_OUTPUT_FILE,
+    FLAG_DIM,
+    FLAG_WEIGHTS,
+    FLAG_PREFIX,
     FLAG_GRAD,
     FLAG_WRT,
     FLAG_COTANGENT,
@@ -18,6 +23,7 @@ typedef enum {
     FLAG_PASS,
     FLAG_DEVICE,
     FLAG_THREADS,
+    FLAG_POOL_THREADS,
     FLAG_GPU,
     FLAG_RECURRENCE,
     FLAG_TENSOR_CORES,
@@ -26,6 +32,7 @@ typedef enum {
     FLAG_TARGET,
     FLAG_CPU,
     FLAG_ARCH,
+    FLAG_DEPFILE,
     FLAG_JSON,
     FLAG_HELP,
 } Flag;

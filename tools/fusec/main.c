@@ -20,6 +20,10 @@ enum { STATUS_SUCCESS = 0, STATUS_FAILURE = 1, STATUS_MISUSE = 2 };
 #define WANTED_FLAGS (FLAG_BIT(WRT) | FLAG_BIT(CHECKPOINT))
 #define GRAD_FLAGS (FLAG_BIT(GRAD) | FLAG_BIT(COTANGENT) | WANTED_FLAGS)
 #define TARGET_FLAGS (FLAG_BIT(TARGET) | FLAG_BIT(CPU) | FLAG_BIT(ARCH))
+#define BUILD_FLAGS                                                                   \
+    (FLAG_BIT(FUNCTIONS) | FLAG_BIT(INPUTS) | FLAG_BIT(OUTPUT_FILE) | FLAG_BIT(DIM) | \
+     FLAG_BIT(WEIGHTS) | FLAG_BIT(PREFIX) | FLAG_BIT(GRAD) | WANTED_FLAGS |           \
+     FLAG_BIT(POOL_THREADS) | FLAG_BIT(TARGET) | FLAG_BIT(CPU) | FLAG_BIT(DEPFILE))
 
 static const Command commands[] = {
     {"run", CALL_SYNOPSIS, "Call a function, and print or save its results", OPERANDS_CALL,
@@ -34,6 +38,8 @@ static const Command commands[] = {
     {"emit", CALL_SYNOPSIS " --to STAGE", "Print one stage of a function's compilation",
      OPERANDS_CALL, CALL_FLAGS | GRAD_FLAGS | TARGET_FLAGS | FLAG_BIT(TO), command_emit,
      command_print_value_help},
+    {"build", CALL_SYNOPSIS " -o X.o", "Compile functions to an object and its C header",
+     OPERANDS_CALL, BUILD_FLAGS, command_build, print_build_help},
     {"opt", "FILE.ir", "Run passes on textual IR, from standard input if the file is -",
      OPERANDS_ONE, FLAG_BIT(PASS) | FLAG_BIT(THREADS) | TARGET_FLAGS, command_opt, print_passes},
     {"show", "NAME", "Print the source of a standard function", OPERANDS_ONE, 0, command_show,

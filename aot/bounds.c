@@ -1,0 +1,73 @@
+// Interval arithmetic, in which each dimension ranges from 0 to its value.
+#include "aot/bounds.h"
+
+typedef struct {
+    const Size *least, *most;
+} Interval;
+
+static Interval interval_of(const Size *size);
+
+static Interval quotient(Interval a, Interval b) {
+    const Size *one = size_constant(a.least->pool, 1);
+    const Size *least = size_max(b.least, one), *most = size_max(b.most, one);
+    return (Interval){size_min(size_div(a.least, least), size_div(a.least, most)),
+                      size_max(size_div(a.most, least), size_div(a.most, most))};
+}
+
+static Interval atom_interval(const Atom *atom) {
+    if (atom->kind == ATOM_INPUT)
+        return (Interval){atom->least < 0 ? atom->size : size_constant(atom->size->pool, 0),
+                          atom->size};
+    Interval a = interval_of(atom->a);
+    if (atom->kind == ATOM_SQRT)
+        return (Interval){size_sqrt(a.least), size_sqrt(a.most)};
+    Interval b = interval_of(atom->b);
+    if (atom->kind == ATOM_DIV)
+        return quotient(a, b);
+    const Size *(*choose)(const Size *, const Size *) =
+        atom->kind == ATOM_MIN ? size_min : size_max;
+    return (Interval){choose(a.least, b.least), choose(a.most, b.most)};
+}
+
+static const Size *magnitude(Interval a) {
+    return size_max(a.most, size_times(a.least, -1));
+}
+
+static Interval product(Interval a, Interval b) {
+    const Size *zero = size_constant(a.least->pool, 0);
+    if (size_at_most(zero, a.least) && size_at_most(zero, b.least))
+        return (Interval){size_mul(a.least, b.least), size_mul(a.most, b.most)};
+    const Size *most = size_mul(magnitude(a), magnitude(b));
+    return (Interval){size_times(most, -1), most};
+}
+
+static Interval interval_of(const Size *size) {
+    const Size *constant = size_constant(size->pool, size->constant);
+    Interval sum = {constant, constant};
+    for (const Monomial *term = size->terms; term < size->terms + size->count; term++) {
+        Interval factors = atom_interval(term->factors[0]);
+        for (int f = 1; f < term->degree; f++)
+            factors = product(factors, atom_interval(term->factors[f]));
+        if (term->coefficient < 0)
+            factors = (Interval){factors.most, factors.least};
+        sum.least = size_add(sum.least, size_times(factors.least, term->coefficient));
+        sum.most = size_add(sum.most, size_times(factors.most, term->coefficient));
+    }
+    return sum;
+}
+
+const Size *size_for_any_smaller(const Size *size) {
+    return interval_of(size_resolve(size)).most;
+}
+
+static bool read_dimension(const Atom *symbol, const void *value, int64_t *read) {
+    *read = *(const int64_t *)value;
+    return symbol->least >= 0;
+}
+
+// No memory holds a tensor with dimensions as large as these.
+bool size_limit(const Size *bound, int64_t *limit) {
+    int64_t huge = (int64_t)1 << 47, larger = 2 * huge, again = 0;
+    return size_evaluate_with(bound, read_dimension, &huge, limit) &&
+           size_evaluate_with(bound, read_dimension, &larger, &again) && again == *limit;
+}

@@ -1,0 +1,14 @@
+// Bounds on sizes that hold for a whole range of calls.
+#ifndef FUSEC_AOT_BOUNDS_H
+#define FUSEC_AOT_BOUNDS_H
+
+#include "ir/graph.h"
+
+// At least what the size is for these inputs, and with any dimensions among them made smaller. The
+// size itself need not be that: a smaller batch may get more steps to a block, and so more scratch.
+const Size *size_for_any_smaller(const Size *size);
+
+// Finds a number that such a bound never exceeds, if it does not keep growing with the inputs.
+bool size_limit(const Size *bound, int64_t *limit);
+
+#endif

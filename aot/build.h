@@ -1,0 +1,41 @@
+// Compiling ahead of time: what `fusec build` asks for, and the files that it gets.
+//
+// Everything in this folder fails its job on an error, and what it returns lives in the job.
+#ifndef FUSEC_AOT_BUILD_H
+#define FUSEC_AOT_BUILD_H
+
+#include "frontend/ahead.h"
+#include "support/output.h"
+
+// Each array has an item for each parameter of the definition.
+typedef struct {
+    const FunctionInfo *info;
+    const OpenArgument *arguments;
+    const void *const *baked; // the elements of a bound tensor, and else NULL
+    const bool *weights;      // which to pack; NULL for the default
+    const bool *wanted;       // whose gradients to give; NULL for the default
+} FunctionRequest;
+
+typedef struct BuildRequest {
+    const Module *module;
+    VEC(FunctionRequest *) functions;
+    FixedSizes fixed;
+    bool has_backward, checkpoint;
+    const char *prefix; // a name that begins with a letter
+    const char *path;   // of the output; the header goes beside it
+} BuildRequest;
+
+typedef VEC(OutputFile) OutputFiles;
+
+typedef enum { CONTAINER_OBJECT, CONTAINER_ARCHIVE, CONTAINER_SHARED_LIBRARY } Container;
+
+typedef struct {
+    Container container;
+    const char *triple, *cpu; // as for backend_named_target, but with neither, the host's baseline
+    int threads; // the most that a caller's pool may give; 0 for no entry that takes one
+} CpuRequest;
+
+// The output and its header. Nothing is written to either path.
+OutputFiles build_for_cpu(Job *job, const BuildRequest *request, const CpuRequest *cpu);
+
+#endif

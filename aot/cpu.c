@@ -1,0 +1,78 @@
+#include "aot/cpu.h"
+
+#include <string.h>
+
+static const Target *named_target(const CpuBuild *build, const char *triple, const char *cpu) {
+    Target target = backend_named_target(build->job, triple, cpu);
+    target.threads = build->threads > 0 ? build->threads : 1;
+    return job_copy(build->job, &target, 1, sizeof target);
+}
+
+static void choose_targets(CpuBuild *build, const CpuRequest *cpu) {
+    Job *job = build->job;
+    const char *triple = cpu->triple;
+    if (!triple && !cpu->cpu) {
+        Target host = backend_host_target(job);
+        triple = backend_platform(&host).architecture;
+    }
+    const Target *first = build->baseline = named_target(build, triple, cpu->cpu);
+    VEC_PUSH(job, build->targets, first);
+    if (strcmp(backend_platform(first).architecture, "x86_64") != 0)
+        return;
+    build->baseline = named_target(build, first->triple, NULL);
+    if (!cpu->cpu) {
+        VEC_PUSH(job, build->targets, named_target(build, first->triple, "x86-64-v3"));
+        VEC_PUSH(job, build->targets, named_target(build, first->triple, "x86-64-v4"));
+    }
+}
+
+static Symbols exported_symbols(const CpuBuild *build) {
+    Symbols symbols = {0};
+    VEC_PUSH(build->job, symbols, build->init.name);
+    FOR_EACH (built, build->routines) {
+        const Interface *all = &built->interface;
+        const char *names[] = {all->scratch_bytes.name, all->result_counts.name,
+                               all->packed_bytes.name,  all->pack.name,
+                               all->call.name,          all->parallel.name};
+        for (int i = 0; i < COUNT_OF(names); i++)
+            if (names[i])
+                VEC_PUSH(build->job, symbols, names[i]);
+    }
+    return symbols;
+}
+
+static OutputFile contain(const CpuBuild *build, Container container, Code code) {
+    const char *path = build->request->path, *slash = strrchr(path, '/');
+    if (container == CONTAINER_ARCHIVE)
+        code = make_archive(build->job, code, exported_symbols(build));
+    if (container == CONTAINER_SHARED_LIBRARY)
+        code = link_shared_library(build->job, code, slash ? slash + 1 : path);
+    return (OutputFile){.path = path,
+                        .data = code.bytes,
+                        .size = code.size,
+                        .executable = container == CONTAINER_SHARED_LIBRARY};
+}
+
+OutputFiles build_for_cpu(Job *job, const BuildRequest *request, const CpuRequest *cpu) {
+    CpuBuild build = {job, request, cpu->threads, .init = init_function(job, request->prefix)};
+    choose_targets(&build, cpu);
+    if (cpu->container == CONTAINER_SHARED_LIBRARY && !backend_platform(build.baseline).is_pic)
+        job_fail(job, FAILURE_ARGUMENT, "%s has no shared libraries; build a .o or a .a",
+                 build.baseline->triple);
+
+    Routines routines = make_routines(job, request);
+    FOR_EACH (routine, routines) {
+        CpuRoutine built = {routine, make_interface(routine, cpu->threads > 0), {0}};
+        FOR_EACH (target, build.targets)
+            VEC_PUSH(job, built.editions, make_edition(routine, target));
+        VEC_PUSH(job, build.routines, job_copy(job, &built, 1, sizeof built));
+    }
+    cpu_header(&build, NULL);
+    Bundle bundle = make_bundle(&build);
+    CompiledBundle compiled = backend_compile_bundle(job, &bundle);
+
+    OutputFiles files = {0};
+    VEC_PUSH(job, files, contain(&build, cpu->container, compiled.object));
+    VEC_PUSH(job, files, cpu_header(&build, &compiled));
+    return files;
+}

@@ -1,0 +1,83 @@
+// The parts of a build for a CPU. For use within this folder.
+#ifndef FUSEC_AOT_CPU_H
+#define FUSEC_AOT_CPU_H
+
+#include "aot/header.h"
+#include "codegen/llvm/bundle.h"
+
+// The caller's scratch and packed weights each begin, once aligned, with a head.
+enum { AREA_ALIGNMENT = 64, HEAD_BYTES = 64 };
+
+// What an x86-64 processor can run. Other architectures have only the first.
+typedef enum { LEVEL_BASELINE = 1, LEVEL_V3 = 3, LEVEL_V4 = 4 } Level;
+
+// A routine compiled for one processor.
+typedef struct {
+    const char *scope; // begins the names of its symbols
+    const Target *target;
+    Level level; // the least that it needs
+    const Graph *graph;
+    const LoopProgram *program;
+
+    // By port: whether a run, or the preparing, reads its buffer.
+    const bool *run_reads, *prepare_reads;
+
+    // Scratch is a head, faults, copies, and the program's own. An argument has a place for a copy
+    // if a result may be given its memory, and the program does not allow for that.
+    const Size *const *copy_offsets; // by port, or NULL
+    const Size *own_offset, *scratch_bytes;
+
+    // Packed weights are a head, inputs by slot, what is prepared, and the weights that a run
+    // reads.
+    const Size *const *weight_offsets; // by port, or NULL
+    const Size *prepared_offset, *packed_bytes;
+
+    Code baked; // what is prepared, if that needs no weights of the caller's
+} Edition;
+
+// A routine's functions in C. One that it does not have is without a name.
+typedef struct {
+    CFunction scratch_bytes, result_counts, packed_bytes, pack, call, parallel;
+} Interface;
+
+typedef struct {
+    const Routine *routine;
+    Interface interface;
+    VEC(Edition *) editions; // by rising level
+} CpuRoutine;
+
+typedef struct {
+    Job *job;
+    const BuildRequest *request;
+    int threads;
+    const Target *baseline; // for the code that chooses among the editions
+    VEC(const Target *) targets;
+    CFunction init;
+    VEC(CpuRoutine *) routines;
+} CpuBuild;
+
+// edition.c
+Level target_level(const Target *target);
+Edition *make_edition(const Routine *routine, const Target *target);
+// Whether `function` of the program is `entry`, or is called from it.
+bool function_is_within(const LoopFunction *function, const LoopFunction *entry);
+
+// bake.c: prepares, on this machine, what the edition would prepare from what is baked in.
+Code bake(const Routine *routine, const Edition *edition);
+
+// interface.c
+CFunction init_function(Job *job, const char *prefix);
+Interface make_interface(const Routine *routine, bool takes_threads);
+
+// glue.c: the programs and their data, with the functions of the interface.
+Bundle make_bundle(const CpuBuild *build);
+
+// cpu_header.c. Without `compiled` it only checks the names.
+OutputFile cpu_header(const CpuBuild *build, const CompiledBundle *compiled);
+
+// archive.c and shared_library.c. `name` is the file's, without its folder.
+typedef VEC(const char *) Symbols;
+Code make_archive(Job *job, Code object, Symbols symbols);
+Code link_shared_library(Job *job, Code object, const char *name);
+
+#endif

@@ -1,0 +1,124 @@
+// Compiles a routine to loop IR for one processor, and lays out the caller's memory for it.
+#include "aot/cpu.h"
+#include "codegen/features.h"
+#include "passes/pipeline.h"
+
+Level target_level(const Target *target) {
+    if (target_features(target).avx512)
+        return LEVEL_V4;
+    return target_has(target, "avx2") ? LEVEL_V3 : LEVEL_BASELINE;
+}
+
+// Calls visit for each instruction of the block, and of all that it calls.
+static void walk(Block block, void (*visit)(const Inst *, void *), void *data) {
+    FOR_EACH (inst, block) {
+        visit(inst, data);
+        walk(inst->body, visit, data);
+        walk(inst->otherwise, visit, data);
+        if (inst->callee)
+            walk(inst->callee->body, visit, data);
+    }
+}
+
+static void cross_out_callee(const Inst *inst, void *data) {
+    const LoopFunction **sought = data;
+    if (inst->callee == *sought)
+        *sought = NULL;
+}
+
+bool function_is_within(const LoopFunction *function, const LoopFunction *entry) {
+    if (function == entry)
+        return true;
+    walk(entry->body, cross_out_callee, &function);
+    return function == NULL;
+}
+
+typedef struct {
+    bool *buffers;
+    bool scratch;
+} Reads;
+
+static void note_read(const Inst *inst, void *data) {
+    Reads *reads = data;
+    if (inst->kind == INST_BUFFER)
+        reads->buffers[inst->index] = true;
+    reads->scratch |= inst->kind == INST_SCRATCH;
+}
+
+static Reads find_reads(const Routine *routine, const LoopFunction *entry) {
+    Reads reads = {NEW_ARRAY(routine->graph->job, bool, routine->ports.count), false};
+    if (entry)
+        walk(entry->body, note_read, &reads);
+    return reads;
+}
+
+// Returns where the room begins.
+static const Size *reserve(const Size **total, const Size *bytes) {
+    const Size *offset = *total;
+    *total = size_add(offset, size_round_up(bytes, AREA_ALIGNMENT));
+    return offset;
+}
+
+static const Size *parameter_bytes(const Graph *graph, int index) {
+    const Node *param = graph->body->params.items[index];
+    return shape_bytes(graph->sizes, param->dtype, &param->shape);
+}
+
+static bool needs_copy(const Routine *routine, const Schedule *schedule, int parameter) {
+    int place = routine->ports.items[parameter]->place, first = routine->graph->parameters.count;
+    for (int i = first; place && i < routine->ports.count; i++)
+        if (routine->ports.items[i]->place == place &&
+            !schedule_result_can_replace(schedule, i - first, parameter))
+            return true;
+    return false;
+}
+
+static void lay_out_scratch(Edition *edition, const Routine *routine, const Schedule *schedule) {
+    const Graph *graph = edition->graph;
+    const LoopProgram *program = edition->program;
+    const Size **offsets = NEW_ARRAY(graph->job, const Size *, routine->ports.count);
+    const Size *total = size_constant(graph->sizes, HEAD_BYTES);
+    reserve(&total, size_constant(graph->sizes, edition->target->threads * (int64_t)sizeof(Fault)));
+    for (int i = 0; i < graph->parameters.count; i++)
+        if (needs_copy(routine, schedule, i))
+            offsets[i] = reserve(&total, parameter_bytes(graph, i));
+    edition->copy_offsets = offsets;
+    edition->own_offset = total;
+    edition->scratch_bytes = size_add(size_add(total, program->shared_bytes),
+                                      size_mul(program->useful_threads, program->thread_bytes));
+}
+
+static void lay_out_packed(Edition *edition, const Routine *routine) {
+    const Graph *graph = edition->graph;
+    const Size **offsets = NEW_ARRAY(graph->job, const Size *, routine->ports.count);
+    const Size *total = size_constant(graph->sizes, HEAD_BYTES);
+    reserve(&total, size_constant(graph->sizes, graph->inputs.count * (int64_t)sizeof(int64_t)));
+    edition->prepared_offset = reserve(&total, edition->program->prepared_bytes);
+    FOR_EACH (port, routine->ports)
+        if (port->kind == PORT_WEIGHT && edition->run_reads[port_index])
+            offsets[port_index] = reserve(&total, parameter_bytes(graph, port_index));
+    edition->weight_offsets = offsets;
+    edition->packed_bytes = total;
+}
+
+Edition *make_edition(const Routine *routine, const Target *target) {
+    Job *job = routine->graph->job;
+    Compilation compiled = pipeline_compile(routine_graph(routine), target);
+    Reads preparing = find_reads(routine, compiled.program->prepare);
+    JOB_ASSERT(job, !preparing.scratch);
+    Edition *edition = NEW(job, Edition);
+    *edition = (Edition){
+        .scope = job_format(job, "%s.%s", routine->name, target->cpu),
+        .target = target,
+        .level = target_level(target),
+        .graph = compiled.graph,
+        .program = compiled.program,
+        .run_reads = find_reads(routine, compiled.program->run).buffers,
+        .prepare_reads = preparing.buffers,
+    };
+    lay_out_scratch(edition, routine, compiled.schedule);
+    lay_out_packed(edition, routine);
+    if (compiled.program->prepare && !routine->has_weights)
+        edition->baked = bake(routine, edition);
+    return edition;
+}

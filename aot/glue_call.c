@@ -1,0 +1,318 @@
+// The functions that run programs: packing, and the call itself.
+//
+// An exported one checks what is the same for every edition, and then leaves the rest to a function
+// of the edition's own: SCOPE.pack or SCOPE.call.
+#include "aot/glue.h"
+#include "support/table.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// What those take. %head is that of the area that they write, and %weights that of packed weights.
+static const char HANDED_ON[] =
+    "ptr %head, ptr %weights, ptr %pool, ptr %inputs, ptr %buffers, ptr %sizes";
+
+// Data.
+
+// Returns its symbol. Editions and routines share what is equal.
+static const char *add_data(Glue *glue, Code contents) {
+    for (int i = 0; i < glue->bundle.data.count; i++) {
+        const BundledData *known = &glue->bundle.data.items[i];
+        if (known->contents.size == contents.size &&
+            memcmp(known->contents.bytes, contents.bytes, contents.size) == 0)
+            return job_format(glue->job, "@%s", known->name);
+    }
+    const char *name =
+        job_format(glue->job, "%s.baked.%d", glue->build->request->prefix, glue->bundle.data.count);
+    VEC_PUSH(glue->job, glue->bundle.data, (BundledData){name, contents});
+    return job_format(glue->job, "@%s", name);
+}
+
+static void point_at_baked(Glue *glue, const Routine *routine, const bool *reads) {
+    FOR_EACH (port, routine->ports) {
+        if (port->kind != PORT_BAKED || !reads[port_index])
+            continue;
+        int64_t bytes = shape_bytes(routine->graph->sizes, port->dtype, &port->shape)->constant;
+        glue_store(glue, "ptr", "%buffers", port_index,
+                   add_data(glue, (Code){port->baked, (size_t)bytes}));
+    }
+}
+
+// Weights that other code has packed must not pass for these.
+static int64_t packed_stamp(const CpuRoutine *built) {
+    Text text = {.job = built->routine->graph->job};
+    FOR_EACH (edition, built->editions) {
+        text_print(&text, "%s\n", edition->scope);
+        loop_print(&text, edition->program);
+    }
+    return (int64_t)hash_string(text_string(&text));
+}
+
+// An edition's functions.
+
+static const char *at_offset(Glue *glue, const char *head, const Size *offset) {
+    return glue_value(glue, "getelementptr i8, ptr %s, i64 %s", head, glue_size(glue, offset));
+}
+
+// As a pool's task: it runs the program's function on one thread of a %Team.
+static void define_task(Glue *glue, const Edition *edition, const LoopFunction *function) {
+    const char *name = job_format(glue->job, "%s.%s", edition->scope, function->name);
+    glue_line(glue, "declare void @%s(ptr, i64, i64)", name);
+    glue_begin(glue, "internal void @%s.task(ptr %%team, i32 %%thread, i32 %%threads)", name);
+    glue_line(glue, "%%frame = alloca %%Frame\n%%member = alloca %%Member\n%%mode = alloca i64");
+    glue_line(glue, "call void @team.join(ptr %%team, i32 %%threads, ptr %%frame, ptr %%member)");
+    glue_line(glue, "%%number = sext i32 %%thread to i64\n%%count = sext i32 %%threads to i64");
+    glue_line(glue, "call void @machine.enter(ptr %%mode)");
+    glue_line(glue, "call void @%s(ptr %%frame, i64 %%number, i64 %%count)", name);
+    glue_line(glue, "call void @machine.leave(ptr %%mode)");
+    glue_end(glue, "void");
+}
+
+static void begin_for_edition(Glue *glue, const Edition *edition, const char *name) {
+    glue_begin(glue, "internal i32 @%s.%s(%s)", edition->scope, name, HANDED_ON);
+    glue_line(glue, "%%team = alloca %%Team");
+}
+
+static void require_room(Glue *glue, const Size *bytes, BuiltStatus status) {
+    const char *needed = glue_bytes(glue, bytes);
+    glue_refuse_unless(glue, glue_fits(glue), BUILT_BAD_SIZE);
+    const char *room = glue_value(glue, "call i64 @area.room(ptr %%head)");
+    glue_refuse_unless(glue, glue_value(glue, "icmp sge i64 %s, %s", room, needed), status);
+}
+
+static void fill_team(Glue *glue, const char *scratch, const char *prepared, const char *faults) {
+    const char *words[] = {"%buffers", "%inputs", scratch, prepared,
+                           faults,     "null",    "null",  "%pool"};
+    _Static_assert(sizeof(Frame) == (COUNT_OF(words) - 1) * sizeof(void *), "as %Team");
+    for (int i = 0; i < COUNT_OF(words); i++)
+        glue_store(glue, "ptr", "%team", i, words[i]);
+}
+
+static const char *task_name(Glue *glue, const Edition *edition, const LoopFunction *function) {
+    return job_format(glue->job, "@%s.%s.task", edition->scope, function->name);
+}
+
+static void define_edition_pack(Glue *glue, const Routine *routine, const Edition *edition) {
+    const LoopFunction *prepare = edition->program->prepare;
+    if (prepare)
+        define_task(glue, edition, prepare);
+    begin_for_edition(glue, edition, "pack");
+    require_room(glue, edition->packed_bytes, BUILT_BAD_PACKED);
+    for (int i = 0; i < routine->ports.count; i++)
+        if (edition->weight_offsets[i])
+            glue_line(glue, "call void @tensor.copy(ptr %%buffers, ptr %%sizes, i64 %d, ptr %s)", i,
+                      at_offset(glue, "%head", edition->weight_offsets[i]));
+    if (prepare) {
+        point_at_baked(glue, routine, edition->prepare_reads);
+        fill_team(glue, "null", at_offset(glue, "%head", edition->prepared_offset), "null");
+        glue_line(glue, "call void %s(ptr %%team, i32 0, i32 1)",
+                  task_name(glue, edition, prepare));
+    }
+    glue_end(glue, "i32 %d", BUILT_OK);
+}
+
+// Returns the address of what is prepared.
+static const char *point_at_fixed(Glue *glue, const Routine *routine, const Edition *edition) {
+    point_at_baked(glue, routine, edition->run_reads);
+    if (!routine->has_weights)
+        return edition->baked.bytes ? add_data(glue, edition->baked) : "null";
+    for (int i = 0; i < routine->ports.count; i++)
+        if (edition->weight_offsets[i])
+            glue_store(glue, "ptr", "%buffers", i,
+                       at_offset(glue, "%weights", edition->weight_offsets[i]));
+    return at_offset(glue, "%weights", edition->prepared_offset);
+}
+
+static void define_edition_call(Glue *glue, const Routine *routine, const Edition *edition) {
+    const LoopProgram *program = edition->program;
+    define_task(glue, edition, program->run);
+    begin_for_edition(glue, edition, "call");
+    const char *threads = glue_size(glue, program->useful_threads);
+    require_room(glue, edition->scratch_bytes, BUILT_BAD_SCRATCH);
+    for (int i = 0; i < routine->ports.count; i++)
+        if (edition->copy_offsets[i])
+            glue_line(glue,
+                      "call void @tensor.rescue(ptr %%buffers, ptr %%sizes, i64 %d, i64 %d, "
+                      "i64 %d, ptr %s)",
+                      i, routine->graph->parameters.count, routine->ports.count,
+                      at_offset(glue, "%head", edition->copy_offsets[i]));
+
+    const char *faults = glue_value(glue, "getelementptr i8, ptr %%head, i64 %d", HEAD_BYTES);
+    const char *scratch = at_offset(glue, "%head", edition->own_offset);
+    fill_team(glue, scratch, point_at_fixed(glue, routine, edition), faults);
+    const char *task = task_name(glue, edition, program->run);
+    glue_value(glue, "call i1 @team.take_faults(ptr %s, i64 %s)", faults, threads);
+    glue_line(glue, "br i1 %s, label %%done, label %%alone\nalone:",
+              glue_value(glue, "call i1 @team.launch(ptr %%pool, ptr %s, ptr %%team, i64 %s)", task,
+                         threads));
+    glue_line(glue, "call void %s(ptr %%team, i32 0, i32 1)\nbr label %%done\ndone:", task);
+    const char *failed =
+        glue_value(glue, "call i1 @team.take_faults(ptr %s, i64 %s)", faults, threads);
+    glue_end(glue, "i32 %s",
+             glue_value(glue, "select i1 %s, i32 %d, i32 %d", failed, BUILT_BAD_DATA, BUILT_OK));
+}
+
+// The exported functions.
+
+// Ends in a block in which %status is that of the highest edition that %level allows.
+static void hand_on(Glue *glue, const CpuRoutine *built, const char *name) {
+    Text outcomes = {.job = glue->job};
+    FOR_EACH_REVERSED (edition, built->editions) {
+        int n = edition_index;
+        if (n > 0)
+            glue_line(glue, "br i1 %s, label %%edition.%d, label %%below.%d",
+                      glue_value(glue, "icmp sge i64 %%level, %d", edition->level), n, n);
+        else
+            glue_line(glue, "br label %%edition.0");
+        glue_line(glue, "edition.%d:", n);
+        text_print(&outcomes, "%s[%s, %%edition.%d]", outcomes.length ? ", " : "",
+                   glue_value(glue, "call i32 @%s.%s(%s)", edition->scope, name, HANDED_ON), n);
+        glue_line(glue, "br label %%done\n%s:", n ? job_format(glue->job, "below.%d", n) : "done");
+    }
+    glue_line(glue, "%%status = phi i32 %s", text_string(&outcomes));
+}
+
+static const char *llvm_type_of(const CFunction *function, const Port *port) {
+    const CParameter *parameter = function->parameters.items;
+    while (strcmp(parameter->name, port->c_name) != 0)
+        parameter++;
+    return parameter->llvm_type;
+}
+
+static bool is_given(const Port *port, bool packing) {
+    return packing ? port->kind == PORT_WEIGHT
+                   : port->kind == PORT_ARGUMENT || port->kind == PORT_RESULT;
+}
+
+// Makes %inputs, %sizes and %buffers, in which a tensor that is not given is empty.
+static void begin_checked(Glue *glue, const Routine *routine, const CFunction *function,
+                          bool packing) {
+    glue_begin_exported(glue, function);
+    glue_line(glue, "%%buffers = alloca [%d x ptr]", routine->ports.count + 1);
+    FOR_EACH (port, routine->ports) {
+        const char *given = job_format(glue->job, "%%%s", port->c_name), *address = given;
+        if (!packing && port_is_by_value(port)) {
+            address = glue_value(glue, "alloca i64, align 8");
+            glue_line(glue, "store %s %s, ptr %s", llvm_type_of(function, port), given, address);
+        }
+        glue_store(glue, "ptr", "%buffers", port_index, is_given(port, packing) ? address : "null");
+    }
+    glue_read_inputs(glue, routine, packing);
+    glue_measure(glue, routine, packing);
+    glue_refuse_unless(glue, glue_fits(glue), BUILT_BAD_SIZE);
+    FOR_EACH (port, routine->ports) {
+        if (!is_given(port, packing))
+            glue_store(glue, "i64", "%sizes", port_index, "0");
+        else if (!port_is_by_value(port))
+            glue_line(glue, "call void @size.require(ptr %%fits, i1 %s)",
+                      glue_value(glue, "call i1 @tensor.is_usable(ptr %%%s, i64 %s, i64 %d)",
+                                 port->c_name,
+                                 glue_value(glue, "call i64 @tensor.number(ptr %%sizes, i64 %d)",
+                                            port_index),
+                                 dtype_bytes(port->dtype)));
+    }
+    glue_refuse_unless(glue, glue_fits(glue), BUILT_BAD_POINTER);
+}
+
+// The area counts as one more result.
+static void require_apart(Glue *glue, const Routine *routine, const char *area, const char *bytes) {
+    int count = routine->ports.count;
+    glue_store(glue, "ptr", "%buffers", count, area);
+    glue_store(glue, "i64", "%sizes", count, bytes);
+    const char *overlap = glue_value(
+        glue,
+        "call i1 @tensor.any_overlap(ptr %%buffers, ptr %%sizes, ptr @%s.places, i64 %d, i64 %d)",
+        routine->name, routine->graph->parameters.count, count + 1);
+    glue_refuse_unless(glue, glue_value(glue, "xor i1 %s, true", overlap), BUILT_BAD_POINTER);
+}
+
+static void require_area(Glue *glue, const char *head, BuiltStatus status) {
+    glue_refuse_unless(glue, glue_value(glue, "icmp ne ptr %s, null", head), status);
+}
+
+// Where packed weights keep the value of an input.
+static const char *kept_input(Glue *glue, const FreeInput *input) {
+    return glue_value(glue, "getelementptr i64, ptr %%weights, i64 %d",
+                      HEAD_BYTES / (int)sizeof(int64_t) + input->symbol->slot);
+}
+
+static void define_pack(Glue *glue, const CpuRoutine *built, int64_t stamp) {
+    const Routine *routine = built->routine;
+    begin_checked(glue, routine, &built->interface.pack, true);
+    require_apart(glue, routine, "%packed", glue_value(glue, "ptrtoint ptr %%bytes to i64"));
+    glue_line(glue, "%%level = call i64 @machine.level()");
+    glue_refuse_unless(
+        glue, glue_value(glue, "icmp sge i64 %%level, %d", built->editions.items[0]->level),
+        BUILT_BAD_PROCESSOR);
+    glue_line(glue, "%%head = call ptr @area.claim(ptr %%packed, ptr %%bytes, i64 %d, i64 %%level)",
+              HEAD_BYTES);
+    require_area(glue, "%head", BUILT_BAD_PACKED);
+    glue_line(glue, "%%weights = freeze ptr %%head\n%%pool = freeze ptr null");
+    hand_on(glue, built, "pack");
+    glue_line(glue, "br i1 %s, label %%stamp, label %%fail\nfail:\nret i32 %%status\nstamp:",
+              glue_value(glue, "icmp eq i32 %%status, %d", BUILT_OK));
+    FOR_EACH (input, routine->inputs)
+        if (input->shapes_weights)
+            glue_line(glue, "store i64 %%%s, ptr %s", input->c_name, kept_input(glue, input));
+    glue_line(glue, "store i64 %" PRId64 ", ptr %%head", stamp);
+    glue_end(glue, "i32 %d", BUILT_OK);
+}
+
+static void require_same(Glue *glue, const char *a, const char *b) {
+    glue_refuse_unless(glue, glue_value(glue, "icmp eq i64 %s, %s", a, b), BUILT_BAD_PACKED);
+}
+
+static void open_weights(Glue *glue, const Routine *routine, int64_t stamp) {
+    glue_line(glue, "%%weights = call ptr @area.open(ptr %%packed, i64 %" PRId64 ")", stamp);
+    require_area(glue, "%weights", BUILT_BAD_PACKED);
+    require_same(glue, "%level", glue_value(glue, "call i64 @area.level(ptr %%weights)"));
+    FOR_EACH (input, routine->inputs)
+        if (input->shapes_weights)
+            require_same(glue, job_format(glue->job, "%%%s", input->c_name),
+                         glue_value(glue, "load i64, ptr %s", kept_input(glue, input)));
+}
+
+typedef struct {
+    int64_t scratch, packed;
+} Stamps;
+
+static void define_call(Glue *glue, const CpuRoutine *built, bool takes_pool, Stamps stamps) {
+    const Routine *routine = built->routine;
+    begin_checked(glue, routine, takes_pool ? &built->interface.parallel : &built->interface.call,
+                  false);
+    glue_line(glue, "%%head = call ptr @area.open(ptr %%scratch, i64 %" PRId64 ")", stamps.scratch);
+    require_area(glue, "%head", BUILT_BAD_SCRATCH);
+    require_apart(glue, routine, "%head", glue_value(glue, "call i64 @area.room(ptr %%head)"));
+    glue_line(glue, "%%level = call i64 @area.level(ptr %%head)");
+    if (routine->has_weights)
+        open_weights(glue, routine, stamps.packed);
+    else
+        glue_line(glue, "%%weights = freeze ptr null");
+    if (!takes_pool)
+        glue_line(glue, "%%pool = freeze ptr null");
+    hand_on(glue, built, "call");
+    glue_end(glue, "i32 %%status");
+}
+
+void glue_define_calls(Glue *glue, const CpuRoutine *built, int64_t scratch_stamp) {
+    const Routine *routine = built->routine;
+    Stamps stamps = {scratch_stamp, routine->has_weights ? packed_stamp(built) : 0};
+    text_print(&glue->text, "@%s.places = internal constant [%d x i64] [", routine->name,
+               routine->ports.count + 1);
+    FOR_EACH (port, routine->ports)
+        text_print(&glue->text, "i64 %d, ", port->place);
+    glue_line(glue, "i64 0]");
+
+    FOR_EACH (edition, built->editions) {
+        VEC_PUSH(glue->job, glue->bundle.programs,
+                 (BundledProgram){edition->scope, edition->program, edition->target});
+        define_edition_call(glue, routine, edition);
+        if (routine->has_weights)
+            define_edition_pack(glue, routine, edition);
+    }
+    if (routine->has_weights)
+        define_pack(glue, built, stamps.packed);
+    define_call(glue, built, false, stamps);
+    if (built->interface.parallel.name)
+        define_call(glue, built, true, stamps);
+}

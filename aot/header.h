@@ -1,0 +1,69 @@
+// The parts of a generated header that are the same for every target.
+#ifndef FUSEC_AOT_HEADER_H
+#define FUSEC_AOT_HEADER_H
+
+#include "aot/routine.h"
+
+// What generated functions return. Users' code relies on these numbers.
+typedef enum {
+    BUILT_OK = 0,
+    BUILT_BAD_SIZE = 1,
+    BUILT_BAD_POINTER = 2,
+    BUILT_BAD_SCRATCH = 3,
+    BUILT_BAD_PACKED = 4,
+    BUILT_BAD_DATA = 5,
+    BUILT_BAD_PROCESSOR = 6,
+} BuiltStatus;
+
+// A parameter of a generated function.
+typedef struct {
+    const char *c_type; // ends in a space or a star
+    const char *name;
+    const char *comment; // or NULL
+    const char *llvm_type;
+} CParameter;
+
+typedef struct {
+    const char *name;
+    const char *c_type, *llvm_type; // of what it returns
+    VEC(CParameter) parameters;
+} CFunction;
+
+// Start with `{.text.job = job, .request = request}`.
+typedef struct {
+    Text text;
+    const BuildRequest *request;
+    VEC(const char *) names; // all that it has declared
+} Header;
+
+const char *header_element_type(DType dtype);
+
+// These append the parameters that stand for a routine's inputs or ports. A size_t has the LLVM
+// type of a pointer, which is as wide and is passed alike.
+void add_size_parameters(CFunction *function, const Routine *routine, bool only_of_weights);
+void add_integer_parameters(CFunction *function, const Routine *routine, bool only_of_weights);
+void add_port_parameters(CFunction *function, const Routine *routine, PortKind kind);
+
+// Returns the name, and fails if the header has it already or C reserves it.
+const char *header_declare(Header *header, const char *name);
+
+// Declares the name of a macro or an enumerator: `name` and `ending`, in capitals.
+const char *header_constant(Header *header, const char *name, const char *ending);
+
+// Up to the status codes. `about` is the opening comment, without its slashes.
+void header_begin(Header *header, const char *about);
+
+// Prints text as a comment, filling its lines. A line end in it stays one.
+void header_comment(Header *header, const char *format, ...) PRINTF_LIKE(2, 3);
+
+// A heading, with what is baked in and what the routine needs of its sizes.
+void header_introduce(Header *header, const Routine *routine);
+
+void header_prototype(Header *header, const CFunction *function);
+
+OutputFile header_finish(Header *header);
+
+// The path with another ending, such as ".h".
+const char *path_ending_in(Job *job, const char *path, const char *ending);
+
+#endif

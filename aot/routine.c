@@ -1,0 +1,262 @@
+#include "aot/routine.h"
+
+#include "passes/gradient.h"
+#include "passes/pipeline.h"
+#include "support/suggestion.h"
+
+#include <string.h>
+
+// Graphs.
+
+static const bool *wanted_parameters(const Graph *graph, const FunctionRequest *function) {
+    bool *wanted = NEW_ARRAY(graph->job, bool, graph->parameters.count);
+    bool *is_float = NEW_ARRAY(graph->job, bool, function->info->parameter_count);
+    bool any = false;
+    FOR_EACH (param, graph->body->params) {
+        int argument = graph->parameters.items[param_index].argument;
+        is_float[argument] = dtype_is_float(param->dtype);
+        wanted[param_index] = function->wanted ? function->wanted[argument]
+                                               : is_float[argument] && !function->baked[argument];
+        any |= wanted[param_index];
+    }
+    for (int i = 0; function->wanted && i < function->info->parameter_count; i++)
+        if (function->wanted[i] && !is_float[i])
+            job_fail(graph->job, FAILURE_ARGUMENT,
+                     "the gradient of '%s' is wanted, but it is not a float tensor",
+                     function->info->parameters[i].name);
+    if (!any)
+        job_fail(graph->job, FAILURE_ARGUMENT,
+                 "there is no gradient to take: '%s' is given no float tensor at run time%s",
+                 graph->name, function->wanted ? " that --wrt names" : "");
+    return wanted;
+}
+
+static Graph *lower(Job *job, const Routine *routine) {
+    const BuildRequest *request = routine->request;
+    const FunctionRequest *function = routine->function;
+    Graph *graph = frontend_lower_ahead(job, request->module, function->info, function->arguments,
+                                        request->fixed);
+    if (routine->is_backward)
+        graph_differentiate(graph,
+                            &(GradientRequest){.part = GRADIENT_WHOLE,
+                                               .wanted = wanted_parameters(graph, function),
+                                               .checkpoint = request->checkpoint,
+                                               .first_argument = function->info->parameter_count});
+    pipeline_tidy(graph);
+    return graph;
+}
+
+Graph *routine_graph(const Routine *routine) {
+    Graph *graph = lower(routine->graph->job, routine);
+    for (int i = 0; i < graph->parameters.count; i++)
+        graph->parameters.items[i].bound = routine->ports.items[i]->kind != PORT_ARGUMENT;
+    return graph;
+}
+
+// Ports.
+
+bool port_is_by_value(const Port *port) {
+    return port->kind == PORT_ARGUMENT && port->shape.rank == 0;
+}
+
+const Size *shape_bytes(SizePool *pool, DType dtype, const Shape *shape) {
+    return size_times(shape_elements(pool, shape), dtype_bytes(dtype));
+}
+
+static bool has_port(const Routine *routine, const char *c_name) {
+    FOR_EACH (port, routine->ports)
+        if (strcmp(port->c_name, c_name) == 0)
+            return true;
+    return false;
+}
+
+// With its beginning, the user's name cannot be a keyword or a macro of C.
+static Port *add_port(Routine *routine, PortKind kind, const char *name, const Node *node) {
+    Job *job = routine->graph->job;
+    const char *c_name = job_format(job, "%s_%s", kind == PORT_RESULT ? "out" : "in", name);
+    while (has_port(routine, c_name))
+        c_name = job_format(job, "%s2", c_name);
+    Port port = {kind, name, c_name, node->dtype, node->shape, NULL, 0};
+    for (int d = 0; d < port.shape.rank; d++)
+        port.shape.dims[d] = size_resolve(port.shape.dims[d]);
+    VEC_PUSH(job, routine->ports, job_copy(job, &port, 1, sizeof port));
+    routine->has_weights |= kind == PORT_WEIGHT;
+    return VEC_LAST(routine->ports);
+}
+
+static const bool *named_weights(const Graph *graph, const FunctionRequest *function) {
+    bool *weights = NEW_ARRAY(graph->job, bool, graph->parameters.count);
+    bool *is_open = NEW_ARRAY(graph->job, bool, function->info->parameter_count);
+    FOR_EACH (param, graph->body->params) {
+        int argument = graph->parameters.items[param_index].argument;
+        weights[param_index] = function->weights[argument];
+        is_open[argument] = param->shape.rank > 0 && !function->baked[argument];
+    }
+    for (int i = 0; i < function->info->parameter_count; i++)
+        if (function->weights[i] && !is_open[i])
+            job_fail(graph->job, FAILURE_ARGUMENT,
+                     "'%s' cannot be packed at run time, since it is %s",
+                     function->info->parameters[i].name,
+                     function->baked[i] ? "baked in" : "a scalar or a constant");
+    return weights;
+}
+
+static bool bakes_any(const FunctionRequest *function) {
+    for (int i = 0; i < function->info->parameter_count; i++)
+        if (function->baked[i])
+            return true;
+    return false;
+}
+
+// By parameter of the graph, or NULL for none. Training changes weights between any two calls.
+static const bool *choose_weights(const Routine *routine) {
+    if (routine->is_backward)
+        return NULL;
+    if (routine->function->weights)
+        return named_weights(routine->graph, routine->function);
+    return bakes_any(routine->function) ? NULL : default_weights(routine->graph);
+}
+
+static void add_ports(Routine *routine) {
+    const Graph *graph = routine->graph;
+    const bool *weights = choose_weights(routine);
+    FOR_EACH (param, graph->body->params) {
+        const Parameter *parameter = &graph->parameters.items[param_index];
+        PortKind kind = weights && weights[param_index] ? PORT_WEIGHT : PORT_ARGUMENT;
+        Port *port =
+            add_port(routine, parameter->bound ? PORT_BAKED : kind, parameter->name, param);
+        if (parameter->bound)
+            port->baked = routine->function->baked[parameter->argument];
+    }
+    FOR_EACH (result, graph->body->outputs)
+        add_port(routine, PORT_RESULT, graph->result_names.items[result_index], result);
+}
+
+// A sequence is left out, since a copy of it would make scratch grow with the steps.
+static void find_places(Routine *routine) {
+    FOR_EACH (result, routine->ports) {
+        if (result->kind != PORT_RESULT || shape_counts_steps(routine->graph, &result->shape))
+            continue;
+        FOR_EACH (argument, routine->ports) {
+            if (argument->kind != PORT_ARGUMENT || port_is_by_value(argument) ||
+                argument->dtype != result->dtype || !shape_equal(&argument->shape, &result->shape))
+                continue;
+            result->place = result->place ? result->place : 1 + argument_index;
+            argument->place = result->place;
+        }
+    }
+}
+
+// Inputs and guards.
+
+static bool shapes_weights(const Routine *routine, const Atom *symbol) {
+    FOR_EACH (port, routine->ports)
+        for (int d = 0; port->kind == PORT_WEIGHT && d < port->shape.rank; d++)
+            if (size_mentions(port->shape.dims[d], symbol))
+                return true;
+    return false;
+}
+
+bool routine_packing_knows(const Routine *routine, const Size *size) {
+    FOR_EACH (input, routine->inputs)
+        if (!input->shapes_weights && size_mentions(size, input->symbol))
+            return false;
+    return true;
+}
+
+static const char *integer_name(const Routine *routine, const Input *input) {
+    int index = 0;
+    while (routine->graph->parameters.items[index].argument != input->argument)
+        index++;
+    return routine->ports.items[index]->c_name;
+}
+
+static void add_guard(Routine *routine, Guard guard) {
+    Job *job = routine->graph->job;
+    if (size_is_constant(guard.size) && !guard_holds(&guard, NULL))
+        job_fail(job, FAILURE_PROGRAM, "no call of '%s' could succeed: its sizes do not fit%s",
+                 routine->graph->name,
+                 guard.location.file ? job_format(job, " what %s:%d needs", guard.location.file,
+                                                  guard.location.line)
+                                     : "");
+    FOR_EACH (known, routine->guards)
+        if (known->kind == guard.kind && known->size == guard.size)
+            return;
+    bool is_proved = guard.kind == GUARD_NONNEGATIVE &&
+                     size_at_most(size_constant(routine->graph->sizes, 0), guard.size);
+    if (!size_is_constant(guard.size) && !is_proved)
+        VEC_PUSH(job, routine->guards, job_copy(job, &guard, 1, sizeof guard));
+}
+
+// An integer stays an argument even if it follows from the sizes, and must then agree with them.
+static void add_inputs(Routine *routine, InputKind kind) {
+    const Graph *graph = routine->graph;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const Input *input = &graph->inputs.items[i];
+        const Atom *symbol = input->symbol;
+        const Size *value = size_resolve(symbol->size);
+        if (input->kind != kind)
+            continue;
+        if (value != symbol->size)
+            add_guard(routine, kind == INPUT_VALUE
+                                   ? (Guard){GUARD_ZERO, size_sub(symbol->size, value), {0}}
+                                   : (Guard){GUARD_NONNEGATIVE, value, {0}});
+        if (value != symbol->size && kind == INPUT_DIM)
+            continue;
+        FreeInput added = {symbol,
+                           kind == INPUT_VALUE ? integer_name(routine, input)
+                                               : job_format(graph->job, "dim_%s", symbol->name),
+                           kind == INPUT_VALUE, shapes_weights(routine, symbol)};
+        VEC_PUSH(graph->job, routine->inputs, job_copy(graph->job, &added, 1, sizeof added));
+    }
+}
+
+static Routine *make_routine(Job *job, const BuildRequest *request, const FunctionRequest *function,
+                             bool is_backward) {
+    Routine *routine = NEW(job, Routine);
+    *routine = (Routine){.name = job_format(job, "%s_%s%s", request->prefix, function->info->name,
+                                            is_backward ? "_backward" : ""),
+                         .request = request,
+                         .function = function,
+                         .is_backward = is_backward};
+    const Graph *graph = routine->graph = lower(job, routine);
+    add_ports(routine);
+    if (!is_backward)
+        find_places(routine);
+    for (int i = 0; i < graph->guards.count; i++) {
+        Guard guard = graph->guards.items[i];
+        guard.size = size_resolve(guard.size);
+        add_guard(routine, guard);
+    }
+    add_inputs(routine, INPUT_DIM);
+    add_inputs(routine, INPUT_VALUE);
+    return routine;
+}
+
+static void require_size(Job *job, Routines routines, const char *name) {
+    Suggestion suggestion = {.name = name};
+    FOR_EACH (routine, routines) {
+        for (int i = 0; i < routine->graph->inputs.count; i++) {
+            const Input *input = &routine->graph->inputs.items[i];
+            if (input->kind != INPUT_DIM)
+                continue;
+            if (strcmp(input->symbol->name, name) == 0)
+                return;
+            suggestion_consider(&suggestion, input->symbol->name);
+        }
+    }
+    job_fail(job, FAILURE_ARGUMENT, "--dim names '%s', but no parameter has such a size%s", name,
+             suggestion_text(job, &suggestion));
+}
+
+Routines make_routines(Job *job, const BuildRequest *request) {
+    Routines routines = {0};
+    FOR_EACH (function, request->functions) {
+        VEC_PUSH(job, routines, make_routine(job, request, function, false));
+        if (request->has_backward)
+            VEC_PUSH(job, routines, make_routine(job, request, function, true));
+    }
+    for (int i = 0; i < request->fixed.count; i++)
+        require_size(job, routines, request->fixed.items[i].name);
+    return routines;
+}

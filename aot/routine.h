@@ -1,0 +1,72 @@
+// A function as its callers will see it: its sizes and its tensors. No target enters here.
+#ifndef FUSEC_AOT_ROUTINE_H
+#define FUSEC_AOT_ROUTINE_H
+
+#include "aot/build.h"
+
+typedef enum {
+    PORT_ARGUMENT, // given to each call
+    PORT_WEIGHT,   // given once, to be packed
+    PORT_BAKED,
+    PORT_RESULT,
+} PortKind;
+
+// A parameter or a result, which is dense and row-major.
+typedef struct {
+    PortKind kind;
+    const char *name;   // the user's
+    const char *c_name; // as in_x or out_y, and unique in its routine
+    DType dtype;
+    Shape shape;
+    const void *baked;
+    // A result may be the very memory of an argument that has the same number here, unless it is 0.
+    int place;
+} Port;
+
+// A run-time size, or an integer argument, on which sizes may depend too.
+typedef struct {
+    const Atom *symbol;
+    const char *c_name; // as dim_T, or that of the integer's port
+    bool is_integer;
+    bool shapes_weights;
+} FreeInput;
+
+typedef struct {
+    const char *name; // in C, with the prefix
+    const BuildRequest *request;
+    const FunctionRequest *function;
+    bool is_backward; // it also takes incoming gradients, and also gives gradients
+
+    // What follows speaks of this graph's sizes. Its slots are those of routine_graph's.
+    const Graph *graph;
+    VEC(FreeInput *) inputs; // sizes, then integers; every other input follows from these
+    VEC(Guard *) guards;     // those that depend on the inputs
+    VEC(Port *) ports;       // as Frame.buffers
+    bool has_weights;
+} Routine;
+
+typedef VEC(Routine *) Routines;
+
+// Each function, followed by its backward one if that is asked for.
+Routines make_routines(Job *job, const BuildRequest *request);
+
+// A new graph, for the pipeline to change. Its weights and what is baked are bound.
+Graph *routine_graph(const Routine *routine);
+
+// Whether the caller passes the port's one element, and not its address.
+bool port_is_by_value(const Port *port);
+
+const Size *shape_bytes(SizePool *pool, DType dtype, const Shape *shape);
+
+// Whether every input in the size is one that the weights' shapes have.
+bool routine_packing_knows(const Routine *routine, const Size *size);
+
+// weights.c
+
+// Whether a scan's number of steps depends on an input of this shape.
+bool shape_counts_steps(const Graph *graph, const Shape *shape);
+
+// By parameter of the graph: whether a scan multiplies by it in every step.
+const bool *default_weights(const Graph *graph);
+
+#endif
