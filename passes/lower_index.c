@@ -82,7 +82,9 @@ Inst *index_op(Lowering *lowering, Op op, Inst *a, int64_t b) {
 }
 
 static Inst *plus(Lowering *lowering, Inst *a, Inst *b) {
-    return is_constant(a, 0) ? b : loop_binary(&lowering->builder, OP_ADD, a, b);
+    return is_constant(a, 0)   ? b
+           : is_constant(b, 0) ? a
+                               : loop_binary(&lowering->builder, OP_ADD, a, b);
 }
 
 static Inst *lower(Lowering *lowering, const Size *size, bool per_lane);
@@ -133,7 +135,8 @@ static int depth_of(const Lowering *lowering, const Size *size) {
 }
 
 static Inst *times(Lowering *lowering, Inst *a, Inst *b) {
-    return is_constant(a, 1) ? b : loop_binary(&lowering->builder, OP_MUL, b, a);
+    return is_constant(a, 1) || is_constant(b, 0) ? b
+                                                  : loop_binary(&lowering->builder, OP_MUL, b, a);
 }
 
 // Splits the term into what varies at this depth, which is lowered, and the rest. Gives NULL if

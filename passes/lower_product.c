@@ -61,19 +61,19 @@ static Inst *load_scalar(Lowering *lowering, const Tile *tile, int row) {
     return loop_splat(&lowering->builder, scalar, tile->lanes);
 }
 
+// The shorter side's operands stay in registers, while the other's pass through one.
 static void multiply_add(Lowering *lowering, const Tile *tile) {
     LoopBuilder *builder = &lowering->builder;
-    Inst *panel[MAX_TILE_WIDTH] = {0};
-    for (int r = 0; r < tile->width && tile->rows > 1; r++)
-        panel[r] = load_panel(lowering, tile, r);
-    for (int row = 0; row < tile->rows; row++) {
-        Inst *scalar = load_scalar(lowering, tile, row);
-        for (int r = 0; r < tile->width; r++) {
-            Inst *sum = tile->sums[row * tile->width + r],
-                 *vector = panel[r] ? panel[r] : load_panel(lowering, tile, r);
-            loop_set(builder, sum,
-                     loop_ternary(builder, OP_FMA, scalar, vector, loop_get(builder, sum)));
-        }
+    Inst *scalars[MAX_TILE_ROWS] = {0}, *vectors[MAX_TILE_WIDTH] = {0};
+    bool keeps_rows = tile->rows < tile->width;
+    for (int i = 0; i < tile->rows * tile->width; i++) {
+        int row = keeps_rows ? i % tile->rows : i / tile->width;
+        int r = keeps_rows ? i / tile->rows : i % tile->width;
+        scalars[row] = scalars[row] ? scalars[row] : load_scalar(lowering, tile, row);
+        vectors[r] = vectors[r] ? vectors[r] : load_panel(lowering, tile, r);
+        Inst *sum = tile->sums[row * tile->width + r];
+        loop_set(builder, sum,
+                 loop_ternary(builder, OP_FMA, scalars[row], vectors[r], loop_get(builder, sum)));
     }
 }
 

@@ -4,16 +4,18 @@
 
 enum { IN_FLIGHT = 8, MOST_CHAINS = 4 };
 
-// A core that starts two multiply-adds and two loads a cycle, each result taking four, and that
+// A core that starts two multiply-adds and two loads a cycle, each result taking five, and that
 // streams a panel from its second cache at somewhat under a vector a cycle.
 static double cycles_a_step(int rows, int width) {
     double loads = rows + width;
-    return fmax(fmax(rows * width / 2.0, loads / 2), fmax(4, 1.25 * width)) + loads / 16;
+    return fmax(fmax(rows * width / 2.0, loads / 2), fmax(5, 1.25 * width)) +
+           (loads + 2 * width) / 32;
 }
 
+// Beside the sums, registers hold all of the shorter side's operands and one of the other's.
 static bool fits(const Target *target, int rows, int width) {
-    // One row uses each vector of the panel once, so it need not keep them.
-    return rows * width + (rows > 1 ? width : 1) + 1 + !target->has_fma <= target->vector_registers;
+    int operands = (rows < width ? rows : width) + 1;
+    return rows * width + operands + !target->has_fma <= target->vector_registers;
 }
 
 int tile_width(const Target *target, int rows, int columns) {

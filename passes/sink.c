@@ -29,7 +29,11 @@ static const Node *summand_of(const Plan *plan, int output) {
 static const Node *sunk_output(const Plan *plan, int output) {
     const Node *value = output < plan->old->attr.states ? summand_of(plan, output)
                                                         : plan->old->body->outputs.items[output];
-    return value && value->region == plan->old->body && plan->facts[value->id].sinks ? value : NULL;
+    if (!value || value->region != plan->old->body)
+        return NULL;
+    bool is_sunk_total = output < plan->old->attr.states &&
+                         plan->facts[plan->old->body->params.items[output]->id].sinks;
+    return is_sunk_total || plan->facts[value->id].sinks ? value : NULL;
 }
 
 static Node *deferred_sum(const Plan *plan, int state) {

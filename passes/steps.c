@@ -93,11 +93,34 @@ static void sink_summed(StepFacts *facts, const Region *body, const Node *node) 
                              (node->op == OP_DOT || node->op == OP_SCATTER_ADD);
 }
 
+static const Node *behind_views(const Node *node) {
+    while (op_info(node->op)->class == CLASS_VIEW)
+        node = node->in[0];
+    return node;
+}
+
+static bool feeds_sunk_product(const StepFacts *facts, const Region *body, const Node *value) {
+    FOR_EACH (node, body->nodes)
+        for (int i = 0; i < node->in_count && node->op == OP_DOT && facts[node->id].sinks; i++)
+            if (behind_views(node->in[i]) == behind_views(value))
+                return true;
+    return false;
+}
+
+// A bias's gradient adds up what is kept for its weight's anyway, so the steps need not.
+static void sink_totals_of_kept(StepFacts *facts, const Region *body) {
+    FOR_EACH (param, body->params) {
+        const Node *summand = facts[param->id].summand;
+        facts[param->id].sinks = summand && feeds_sunk_product(facts, body, summand);
+    }
+}
+
 static void find_sinks(const Survey *survey, const Node *scan) {
     StepFacts *facts = survey->facts;
     FOR_EACH (param, scan->body->params)
         if (facts[param->id].summand)
             sink_summed(facts, scan->body, facts[param->id].summand);
+    sink_totals_of_kept(facts, scan->body);
     FOR_EACH (node, scan->body->nodes) {
         StepFacts *own = &facts[node->id];
         own->sinks |= own->late && is_weighted_product(node) && gains_from_more_rows(survey, node);

@@ -10,7 +10,7 @@ typedef struct {
     bool early;    // it depends on no state, so it could run before the scan
     bool late;     // no state but a total depends on it, so it could run after the scan
     bool hoists;   // a product that is to run before the scan
-    bool sinks;    // it is to run after the scan: a product, or what follows from one
+    bool sinks;    // it is to run after the scan: a product, what follows from one, or a total
     Node *summand; // of a state's parameter: the state only adds this up, and is not read
 } StepFacts;
 

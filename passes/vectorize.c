@@ -76,7 +76,11 @@ static int unrolling(const Nesting *nesting, const Level *level) {
     FOR_EACH (offset, nesting->offsets)
         if (!nesting->stage->products.count && is_gathered(nesting, offset, level))
             return 1;
-    int unroll = nesting->schedule->target->vector_registers >= 32 ? 4 : 2;
+    // A register tile has more shapes to choose from with four columns of vectors than with two.
+    bool is_narrow = false;
+    FOR_EACH (product, nesting->stage->products)
+        is_narrow |= product->columns.count == 1;
+    int unroll = nesting->schedule->target->vector_registers >= 32 || is_narrow ? 4 : 2;
     while (unroll > 1 && unroll * stage_cost(nesting->stage) > MOST_UNROLLED_COST)
         unroll /= 2;
     return unroll;

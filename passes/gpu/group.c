@@ -76,7 +76,11 @@ static double clocks_of(Grouping grouping, const Item *item) {
 // Stages.
 
 static Item *kernel_of_range(Grouping grouping, Items items, int first, int end) {
-    return kernel_of(grouping.schedule, (Items){0}, (Items){items.items + first, end - first, 0});
+    Item *kernel =
+        kernel_of(grouping.schedule, (Items){0}, (Items){items.items + first, end - first, 0});
+    if (item_library_call(kernel))
+        kernel->splits.count = 0;
+    return kernel;
 }
 
 static bool can_join(const Item *kernel) {

@@ -92,7 +92,8 @@ static const LoopFunction *lower_launch(Planner *planner, Item *item) {
     Lowering *lowering = &planner->lowering;
     LoopProgram *program = lowering->builder.program;
     LoopFunction *function = loop_add_function(
-        program, job_format(lowering->job, "fusec_kernel_%d", program->functions.count));
+        program,
+        job_format(lowering->job, "%s", item->scan || item_has_scan(item) ? "scan" : "kernel"));
     function->threads = item->threads;
     function->on_chip_bytes = item->on_chip_bytes;
     function->is_cooperative = item->scan != NULL;

@@ -89,9 +89,15 @@ static Inst *bind_level(Lowering *lowering, Span span, int l, Inst *step, bool c
 
 Inst *bind_point(Lowering *lowering, Span span, Inst *number, bool clamped) {
     LoopBuilder *builder = &lowering->builder;
+    SizePool *pool = lowering->schedule->sizes;
     Inst *steps[MAX_AXES] = {0}, *inside = NULL;
     for (int l = span.end - 1; l > span.first; l--) {
-        Inst *count = lower_size(lowering, level_count(lowering->schedule->sizes, span, l));
+        if (size_is(span_points(pool, (Span){span.nest, span.first, l}), 1)) {
+            steps[l] = number;
+            number = loop_index(builder, 0);
+            continue;
+        }
+        Inst *count = lower_size(lowering, level_count(pool, span, l));
         Inst *outer = index_quotient(lowering, number, count);
         steps[l] = loop_binary(builder, OP_SUB, number, loop_binary(builder, OP_MUL, outer, count));
         number = outer;

@@ -1,6 +1,7 @@
 // A library's product wants batches of matrices, with one stride for each of the three dimensions.
 // Most views of most arrays are such; any other operand or result passes through a dense copy.
 #include "passes/gpu/gpu.h"
+#include "passes/products.h"
 
 typedef enum { BATCH, ROWS, COLUMNS, DEPTH } Role;
 typedef enum { LEFT, RIGHT, RESULT } Side;
@@ -11,19 +12,19 @@ static const Role dimensions[][3] = {
     [RESULT] = {BATCH, ROWS, COLUMNS},
 };
 
-static bool varies_along(const Term *operand, const Axis *axis) {
-    for (int d = 0; d < operand->node->shape.rank; d++)
-        if (operand->index[d] == axis->position->size)
-            return true;
-    return false;
-}
-
+// The stage has an axis for each dimension of the dot's domain that is not 1.
 static Role role_of(const Stage *stage, const Axis *axis) {
-    Term *const *in = stage->sinks.items[0]->in;
-    return axis->reduced                    ? DEPTH
-           : !varies_along(in[LEFT], axis)  ? COLUMNS
-           : !varies_along(in[RIGHT], axis) ? ROWS
-                                            : BATCH;
+    const Node *dot = stage->call;
+    const Shape *left = &dot->in[!dot_panel(dot)]->shape, *right = &dot->in[dot_panel(dot)]->shape;
+    int d = -1;
+    for (const Axis *passed = stage->axes; passed <= axis;) {
+        d++;
+        passed += !size_is(left->dims[d], 1) || !size_is(right->dims[d], 1);
+    }
+    return axis->reduced                ? DEPTH
+           : size_is(left->dims[d], 1)  ? COLUMNS
+           : size_is(right->dims[d], 1) ? ROWS
+                                        : BATCH;
 }
 
 // The axes of one role, taken as one.
@@ -155,6 +156,12 @@ static void copy_unless_matrix(Schedule *schedule, Stage *stage, Side side, Item
 
 static void add_product(Schedule *schedule, Item *item, Items *items) {
     Stage *stage = item->stage;
+    Term **in = stage->sinks.items[0]->in;
+    if (in[LEFT] == in[RIGHT]) { // each side may get a copy of its own
+        in[RIGHT] = job_copy(schedule->job, in[LEFT], 1, sizeof(Term));
+        in[RIGHT]->id = stage->terms.count;
+        VEC_PUSH(schedule->job, stage->terms, in[RIGHT]);
+    }
     copy_unless_matrix(schedule, stage, LEFT, items);
     copy_unless_matrix(schedule, stage, RIGHT, items);
     VEC_PUSH(schedule->job, *items, item);
