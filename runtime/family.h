@@ -34,7 +34,8 @@ typedef struct {
 // A family with no members yet. It is freed when the last one leaves.
 fusec_status family_create(fusec_module *module, const char *name, const fusec_options *options,
                            Family **family);
-// The same for a derivative of the function of another, with its settings.
+// The same for a derivative of the function of another, with its settings. With a NULL round it
+// is the same function.
 fusec_status family_derive(const Family *parent, const Derivation *round, Family **family);
 MemberId family_join(Family *family);
 void family_leave(Family *family, MemberId member);

@@ -155,6 +155,20 @@ fusec_status fusec_function_bind(fusec_function *function, const fusec_argument 
     return function_join(function->family, actuals, bound);
 }
 
+static void find_gpu(Job *job, void *data) {
+    DLDevice *device = data;
+    *device = settings_find_device(job, FUSEC_DEVICE_CUDA, device->device_id);
+}
+
+fusec_status function_move_to_gpu(const fusec_function *function, int gpu, fusec_function **moved) {
+    DLDevice device = {kDLCUDA, gpu};
+    TRY(error_run_once(find_gpu, &device));
+    Family *family = NULL;
+    TRY(family_derive(function->family, NULL, &family));
+    family->compiler.settings.device = device;
+    return function_join(family, NULL, moved);
+}
+
 void fusec_function_free(fusec_function *function) {
     if (!function || --function->references > 0)
         return;

@@ -18,6 +18,9 @@ struct fusec_function {
 // They may be NULL. On failure, a family that has no other member is freed.
 fusec_status function_join(Family *family, const Actual *actuals, fusec_function **function);
 
+// The same function on a GPU. It has no bound arguments.
+fusec_status function_move_to_gpu(const fusec_function *function, int gpu, fusec_function **moved);
+
 static inline const Settings *function_settings(const fusec_function *function) {
     return &function->family->compiler.settings;
 }

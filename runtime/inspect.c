@@ -78,9 +78,7 @@ static void print_code(Text *text, const LoopProgram *program, const Target *tar
 
 static void print_gpu_code(Text *text, const LoopProgram *program, const Gpu *gpu, bool as_ptx) {
     if (!gpu)
-        job_fail(
-            text->job, FAILURE_ARGUMENT,
-            "'cuda' and 'ptx' are a GPU's code: give --device cuda, or --arch sm_90 or the like");
+        job_fail(text->job, FAILURE_ARGUMENT, "'cuda' and 'ptx' are a GPU's code, not the CPU's");
     const char *source = ptx_source(program, gpu);
     text_print(text, "%s",
                as_ptx ? ptx_compile(text->job, source, gpu, GPU_CODE_PTX).bytes : source);

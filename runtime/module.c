@@ -98,9 +98,10 @@ Origin origin_derive(Job *job, const Origin *origin, const Derivation *round) {
     Derivation *rounds = NEW_ARRAY(job, Derivation, origin->round_count + 1);
     for (int i = 0; i < origin->round_count; i++)
         rounds[i] = origin->rounds[i];
-    rounds[origin->round_count] = *round;
+    if (round)
+        rounds[origin->round_count] = *round;
     atomic_fetch_add(&origin->module->references, 1);
-    return (Origin){origin->module, origin->info, rounds, origin->round_count + 1};
+    return (Origin){origin->module, origin->info, rounds, origin->round_count + (round != NULL)};
 }
 
 Lowered origin_lower(Job *job, const Origin *origin, Actuals actuals) {

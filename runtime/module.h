@@ -28,7 +28,7 @@ typedef struct {
 fusec_status origin_find(fusec_module *module, const char *name, Origin *origin);
 void origin_release(Origin *origin);
 
-// The origin with one more round. The list of rounds lives in the job.
+// The origin with one more round, unless that is NULL. The list of rounds lives in the job.
 Origin origin_derive(Job *job, const Origin *origin, const Derivation *round);
 
 // A function's graph for one kind of call, with every size still a symbol.

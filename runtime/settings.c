@@ -31,7 +31,7 @@ void options_read(Job *job, const char *type, const void *given, size_t first_si
     memcpy(options, given, given_size < size ? given_size : size);
 }
 
-static DLDevice choose_device(Job *job, fusec_device device, int gpu) {
+DLDevice settings_find_device(Job *job, fusec_device device, int gpu) {
     if ((unsigned)device > FUSEC_DEVICE_REF)
         job_fail(job, FAILURE_ARGUMENT, "there is no device number %d", (int)device);
     if (gpu < 0)
@@ -130,7 +130,7 @@ Settings settings_from_options(Job *job, const fusec_options *options) {
     options_read(job, "fusec_options", options, offsetof(fusec_options, gpu), &asked, sizeof asked);
     const char *dynamic = environment("FUSEC_DYNAMIC_SIZES");
     return (Settings){
-        .device = choose_device(job, asked.device, asked.gpu),
+        .device = settings_find_device(job, asked.device, asked.gpu),
         .interpret = asked.device == FUSEC_DEVICE_REF,
         .dynamic_sizes = asked.dynamic_sizes || (dynamic && strcmp(dynamic, "0") != 0),
         .onednn = choose_library_use(job, "FUSEC_ONEDNN"),

@@ -30,6 +30,9 @@ typedef struct {
 // The options may be NULL.
 Settings settings_from_options(Job *job, const fusec_options *options);
 
+// Fails the job if that is not to be had.
+DLDevice settings_find_device(Job *job, fusec_device device, int gpu);
+
 // Copies one of the API's option structs, of the named type, unless it is NULL. A caller may have
 // been built with an earlier header, in which the struct had at least `first_size`; or with a later
 // one, and is then served if it uses nothing new.

@@ -7,11 +7,23 @@
 from fusec._core import VERSION as _VERSION
 from fusec._core import Error
 from fusec._function import Explanation, Function
+from fusec._gpu import synchronize
 from fusec._module import Module, compile, load, std
 from fusec._tensor import Tensor
 from fusec._tracked import vjp
 
-__all__ = ["Error", "Explanation", "Function", "Module", "Tensor", "compile", "load", "std", "vjp"]
+__all__ = [
+    "Error",
+    "Explanation",
+    "Function",
+    "Module",
+    "Tensor",
+    "compile",
+    "load",
+    "std",
+    "synchronize",
+    "vjp",
+]
 __version__ = _VERSION
 
 # Pickles name a class by its module, so they must see only the public one.

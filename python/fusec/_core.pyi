@@ -34,10 +34,13 @@ class Handle:
     def move(self, device: tuple[int, int], /) -> Handle: ...
     def cast(self, dtype: str, /) -> Handle: ...
     def host_address(self, access: int, /) -> int: ...
-    def to_capsule(self) -> object: ...
+    def to_capsule(self, stream: int, /) -> object:
+        """For use on the stream with this address."""
     def save(self, path: bytes, /) -> None: ...
 
 class Kernel:
+    """It runs on the GPU of the first value that is on one, and else on the CPU."""
+
     def run(self, values: Values, /) -> Values: ...
     def run_forward(self, values: Values, /) -> tuple[Values, Values]:
         """The results, and what follows the arguments in a call of the backward kernel."""
@@ -57,7 +60,16 @@ class Program:
     def functions(
         self, standard: bool, /
     ) -> list[tuple[str, list[tuple[str, bool, str | None, bool, str | None]], list[str], str]]: ...
-    def kernel(self, name: str, threads: int, /) -> Kernel: ...
+    def kernel(
+        self,
+        name: str,
+        threads: int,
+        recurrence: int = 0,
+        tensor_cores: int = 0,
+        convolution: int = 0,
+        workspace_limit: int = 0,
+        /,
+    ) -> Kernel: ...
     def entry(self) -> str:
         """The name of the one function that no other calls."""
     def source(self) -> str:
@@ -85,3 +97,7 @@ def use_torch(
     empty_together: Callable[[list[Any]], list[Any]],
     /,
 ) -> None: ...
+def use_torch_on_gpus(
+    empty: Callable[[tuple[int, ...], Any, int], Any], current_stream: Callable[[int], int], /
+) -> None: ...
+def synchronize(gpu: int, stream: int, /) -> None: ...

@@ -4,13 +4,13 @@ import dataclasses
 import difflib
 import inspect
 import sys
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from fusec import _host, _numpy
-from fusec._core import Error, Kernel
+from fusec import _gpu, _numpy
+from fusec._core import Error, Handle, Kernel
 from fusec._outline import outline_of
 from fusec._program import ELEMENT_TYPES, Parameter, Program, docstring_of, encode, signature_of
-from fusec._tracked import Tracked
+from fusec._tracked import FLOATS, Tracked
 
 Values = tuple[Any, ...]
 # In the order of `Stage` in runtime/inspect.h.
@@ -41,7 +41,9 @@ class Explanation:
 class Function:
     """A function of a module. A call compiles it for any kind of arguments that it has not met."""
 
-    def __init__(self, program: Program, name: str, checkpoint: bool = False) -> None:
+    def __init__(
+        self, program: Program, name: str, checkpoint: bool = False, options: _gpu.Options = ()
+    ) -> None:
         self._program = program
         self._definition = program.definitions[name]
         self._parameters = self._definition.parameters
@@ -51,6 +53,7 @@ class Function:
             for spelling in (parameter.keyword, parameter.name)
         }
         self._checkpoint = checkpoint
+        self._options = options
         self._kernels: dict[int, Kernel] = {}  # by thread count
         self._gradients: dict[tuple[Kernel, tuple[int, ...]], Any] = {}
         self._halves: dict[tuple[tuple[int, ...], bool], tuple[Kernel, Kernel]] = {}  # for `vjp`
@@ -69,14 +72,29 @@ class Function:
             results = fusec._torch.call(self, args)
         return results[0] if len(results) == 1 else results
 
-    def with_options(self, *, checkpoint: bool | None = None) -> "Function":
+    def with_options(
+        self,
+        *,
+        checkpoint: bool | None = None,
+        recurrence: _gpu.Recurrence | None = None,
+        tensor_cores: bool | None = None,
+        convolution: _gpu.Convolution | None = None,
+        workspace_limit: int | None = None,
+    ) -> "Function":
         """The same function, with other options.
 
         With `checkpoint`, a scan saves its state for the backward pass only every sqrt(steps)
         steps, and computes the rest again.
+
+        The others count on a GPU: how it runs scans, whether f32 products may round their operands
+        to TF32, and the algorithm and the most bytes of workspace of cuDNN's convolutions.
         """
-        changed = Function(self._program, self.__name__, self._checkpoint)
-        changed._kernels = self._kernels
+        options = _gpu.change_options(
+            self._options, recurrence, tensor_cores, convolution, workspace_limit
+        )
+        changed = Function(self._program, self.__name__, self._checkpoint, options)
+        if options == self._options:
+            changed._kernels = self._kernels
         if checkpoint is not None:
             changed._checkpoint = bool(checkpoint)
         return changed
@@ -92,11 +110,9 @@ class Function:
 
     def emit(self, /, *args: Any, to: Stage, grad: bool = False, **kwargs: Any) -> str:
         """One stage of the code for these arguments. `grad` is as for `explain`."""
-        stages = get_args(Stage)
-        if to not in stages:
-            raise Error(f"'to' must be one of {', '.join(stages)}, not {to!r}")
+        stage = _gpu.position_among(Stage, "to", to)
         kernel, values = self._inspected(self._bind(args, kwargs), grad)
-        return kernel.emit(values, stages.index(to))
+        return kernel.emit(values, stage)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -106,10 +122,12 @@ class Function:
         return f"<fusec.Function {self.__name__}{self.__signature__}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._program.state() | {"name": self.__name__, "checkpoint": self._checkpoint}
+        own = {"name": self.__name__, "checkpoint": self._checkpoint, "options": self._options}
+        return self._program.state() | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Function.__init__(self, Program.from_state(state), state["name"], state["checkpoint"])
+        program, options = Program.from_state(state), state.get("options", ())
+        Function.__init__(self, program, state["name"], state["checkpoint"], options)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Function":
         return self  # it never changes, and has compiled code to lose
@@ -117,7 +135,9 @@ class Function:
     def _kernel(self, threads: int) -> Kernel:
         """Code is planned for a number of threads. With 0, the library chooses."""
         if threads not in self._kernels:
-            self._kernels[threads] = self._program.core.kernel(self.__name__, threads)
+            self._kernels[threads] = self._program.core.kernel(
+                self.__name__, threads, *self._options
+            )
         return self._kernels[threads]
 
     def _bind(self, args: Values, kwargs: dict[str, Any]) -> Values:
@@ -205,14 +225,12 @@ class Function:
 
     def _inspected(self, args: Values, grad: bool) -> tuple[Kernel, Values]:
         kinds: tuple[type[Any], ...]
-        threads, kinds = 0, (_numpy.Array,)
+        threads, kinds = 0, (_numpy.Array, Handle)
         if sys.modules.get("torch") is not None:
             import fusec._torch
 
-            threads, kinds = fusec._torch.get_num_threads(), (_numpy.Array, fusec._torch.Tensor)
-        args = tuple(
-            _host.array(v._handle, _host.READ) if isinstance(v, Tracked) else v for v in args
-        )
+            threads, kinds = fusec._torch.get_num_threads(), (*kinds, fusec._torch.Tensor)
+        args = tuple(v._handle if isinstance(v, Tracked) else v for v in args)
         pairs = zip(args, self._parameters, strict=True)
         values = tuple(v if isinstance(v, kinds) else self._convert(v, p) for v, p in pairs)
         kernel = self._kernel(threads)
@@ -221,7 +239,8 @@ class Function:
         wanted = tuple(
             position
             for position, value in enumerate(values)
-            if isinstance(value, kinds) and "float" in str(value.dtype)
+            if isinstance(value, kinds)
+            and ("float" in str(value.dtype) or str(value.dtype) in FLOATS)
         )
         *_, whole = kernel.differentiate(wanted, self._checkpoint)
         return whole, values + outline_of(kernel, values).results

@@ -6,9 +6,9 @@ import numpy
 
 from fusec import _numpy
 from fusec._core import Error, Handle
+from fusec._gpu import CPU
 from fusec._tracked import refuse_masked
 
-CPU = (1, 0)  # as DLPack numbers it
 READ, WRITE, READ_WRITE = 1, 2, 3  # fusec_access
 
 

@@ -1,6 +1,7 @@
 """The operators of `fusec.Tensor`. Each is the language's own, compiled when it is first used."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -39,6 +40,11 @@ def _kind(dtype: str) -> int:
     return 2 if dtype in FLOATS else int(dtype != "bool")
 
 
+def _is_dense(tensor: Any) -> bool:
+    sizes, strides = tensor.shape, tensor._handle.strides
+    return all(size == 1 or strides[d] == math.prod(sizes[d + 1 :]) for d, size in enumerate(sizes))
+
+
 def augmented(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """As in PyTorch, the tensor keeps its shape, and cannot take floats if it holds integers."""
 
@@ -49,7 +55,10 @@ def augmented(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
         if result.shape != self.shape or _kind(result.dtype) > _kind(self.dtype):
             given, held = (f"{t.dtype}{list(t.shape)}" for t in (result, self))
             raise Error(f"the result is {given}, which cannot be stored in {held}")
-        self[...] = result
+        if self.device != "cpu" and _is_dense(self):  # an assignment would go through the CPU
+            self.apply_(function_of("a, b", "cast(b, dtype(a))"), result)
+        else:
+            self[...] = result
         self._absorb([other])
         return self
 

@@ -2,13 +2,12 @@
 
 import operator
 import os
-import re
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy
 
-from fusec import _host, _indexing, _tracked
+from fusec import _gpu, _host, _indexing, _tracked
 from fusec._core import Error, Handle
 from fusec._function import Function, element_type_of
 from fusec._host import READ, READ_WRITE, WRITE
@@ -17,7 +16,6 @@ from fusec._program import ELEMENT_TYPES, PICKLE_FORMAT, check_format, encode_pa
 from fusec._tracked import Tracked, dress, tracked_among
 
 _ACCESSES = {"r": READ, "w": WRITE, "rw": READ_WRITE}
-_DLPACK_CUDA = 2
 
 
 class Tensor(Tracked):
@@ -56,7 +54,9 @@ class Tensor(Tracked):
             raise Error(f"a {type(source).__name__} does not support DLPack")
         if getattr(source, "is_neg", bool)():
             raise Error("PyTorch has yet to negate this tensor: call resolve_neg() first")
-        return cls._holding(Handle.from_capsule(source.__dlpack__()))
+        kind, _ = getattr(source, "__dlpack_device__", lambda: _gpu.CPU)()
+        options = {"stream": _gpu.DEFAULT_STREAM} if kind in (_gpu.CUDA, _gpu.CUDA_MANAGED) else {}
+        return cls._holding(Handle.from_capsule(source.__dlpack__(**options)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -82,13 +82,13 @@ class Tensor(Tracked):
 
     @property
     def device(self) -> str:
-        return "cpu" if self._handle.device == _host.CPU else f"cuda:{self._handle.device[1]}"
+        return "cpu" if self._handle.device == _gpu.CPU else f"cuda:{self._handle.device[1]}"
 
     # Views and copies.
 
     def to(self, device: str) -> Self:
         """A view on "cpu", "cuda" or "cuda:N". The elements go there unless they are there."""
-        return self._derived(self._handle.move(_device_number(device)))
+        return self._derived(self._handle.move(_gpu.device_number(device)))
 
     def transpose(self, dim0: int = -2, dim1: int = -1) -> Self:
         return self._derived(self._handle.transpose(dim0, dim1))
@@ -198,7 +198,8 @@ class Tensor(Tracked):
     def __repr__(self) -> str:
         start = f"{type(self).__name__}("
         elements = numpy.array2string(self._readable(), separator=", ", prefix=start)
-        return f"{start}{elements}, dtype={self.dtype!r})"
+        place = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"{start}{elements}, dtype={self.dtype!r}{place})"
 
     # Other libraries.
 
@@ -231,13 +232,15 @@ class Tensor(Tracked):
         copy: bool | None = None,
     ) -> Any:
         handle = self._handle if dl_device is None else self._handle.move(dl_device)
+        # With None it is the default stream, and with -1 the consumer sees to the order itself.
+        stream = 0 if handle.device == _gpu.CPU or stream in (None, -1) else operator.index(stream)
         if copy:
-            return handle.cast(self.dtype).to_capsule()
+            return handle.cast(self.dtype).to_capsule(stream)
         # PyTorch ends the process when it meets one.
         if any(stride < 0 for stride in handle.strides):
             raise BufferError("a tensor with a negative step is not exported: clone it first")
         try:
-            return handle.to_capsule()
+            return handle.to_capsule(stream)
         except Error as error:
             raise BufferError(f"{error}: clone it first") from None
 
@@ -257,7 +260,7 @@ class Tensor(Tracked):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["format"])
-        self._handle = Handle.create(_type_name(state["dtype"]), state["shape"], _host.CPU)
+        self._handle = Handle.create(_type_name(state["dtype"]), state["shape"], _gpu.CPU)
         elements = _host.bits(self._handle, WRITE)
         elements[...] = numpy.frombuffer(state["data"], elements.dtype).reshape(elements.shape)
         vars(self).update(state["attributes"])
@@ -270,14 +273,6 @@ def _type_name(dtype: Any) -> str:
     if name is None or name not in ELEMENT_TYPES.values():
         raise Error(f"{dtype!r} is not one of {', '.join(ELEMENT_TYPES.values())}")
     return name
-
-
-def _device_number(device: str) -> tuple[int, int]:
-    if str(device) == "cpu":
-        return _host.CPU
-    if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device)):
-        return _DLPACK_CUDA, int(match[1] or 0)
-    raise Error(f"a device is 'cpu', 'cuda' or 'cuda:N', not {device!r}")
 
 
 def _as_arrays(values: tuple[Any, ...], access: int = READ) -> tuple[Any, ...]:

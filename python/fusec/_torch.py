@@ -134,8 +134,8 @@ def dress(result: Tensor, source: Tensor) -> Tensor:
 
 
 def problem_with(tensor: Tensor) -> str | None:
-    if tensor.device.type != "cpu":
-        return f"is on the device '{tensor.device}', not on the CPU"
+    if not (tensor.is_cpu or (tensor.is_cuda and torch.version.hip is None)):
+        return f"is on the device '{tensor.device}', not on the CPU or an NVIDIA GPU"
     if tensor.is_nested or tensor.layout != torch.strided:
         return f"is not a dense tensor: it is {'nested' if tensor.is_nested else tensor.layout}"
     if tensor.dtype not in DTYPES.values():
@@ -151,7 +151,7 @@ def _repair(tensor: Tensor, name: str) -> Tensor:
     if problem := problem_with(tensor):
         raise Error(f"argument '{name}' {problem}")
     if tensor._is_zerotensor():
-        return torch.zeros((), dtype=tensor.dtype, device="cpu").expand(tensor.shape)
+        return torch.zeros((), dtype=tensor.dtype, device=tensor.device).expand(tensor.shape)
     if not torch._C._has_storage(tensor) or tensor.untyped_storage().nbytes() == 0:
         raise Error(f"argument '{name}' has no memory of its own to read")
     # It is misaligned, or lazily negated.
@@ -174,6 +174,15 @@ def _empty_together(wanted: list[tuple[tuple[int, ...], torch.dtype, int]]) -> l
     ]
 
 
+def _empty_on_gpu(shape: tuple[int, ...], dtype: torch.dtype, gpu: int) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device=torch.device("cuda", gpu))
+
+
+def _current_stream(gpu: int) -> int:
+    return torch._C._cuda_getCurrentRawStream(gpu)  # only a build for CUDA has it
+
+
+_core.use_torch_on_gpus(_empty_on_gpu, _current_stream)
 _core.use_torch(
     Tensor,
     DTYPES,

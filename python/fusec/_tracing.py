@@ -24,8 +24,9 @@ from fusec._torch import DTYPES, problem_with
 _PARTS = ("forward", "backward", "whole")  # as Kernel.differentiate gives them
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
-# The function (file, source, name, checkpoint), and the rounds (part, wanted) that derive a kernel.
-Identity = tuple[str | None, str, str, bool]
+# The function (file, source, name, checkpoint, *options), and the rounds (part, wanted) that derive
+# a kernel.
+Identity = tuple[Any, ...]
 Rounds = tuple[tuple[str, Positions], ...]
 
 
@@ -54,7 +55,7 @@ def call(function: Function, args: Values) -> Values:
         values.append(value if is_operand else function._spell(value, parameter))
     program = function._program
     identity = (program.file, program.source, function.__name__, function._checkpoint)
-    return _apply(identity, (), tuple(values))
+    return _apply(identity + _pin(function._options), (), tuple(values))
 
 
 @torch.compiler.disable  # type: ignore[misc]
@@ -101,8 +102,9 @@ def _slot_of(value: Any) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _function_of(identity: Identity) -> Function:
-    file, source, name, checkpoint = identity
-    return Function(STANDARD if file is None else Program(file, source), name, checkpoint)
+    file, source, name, checkpoint, *options = identity
+    program = STANDARD if file is None else Program(file, source)
+    return Function(program, name, checkpoint, tuple(options))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -110,7 +112,7 @@ def _kernel_of(identity: Identity, rounds: Rounds, threads: int) -> Kernel:
     if not rounds:
         return _function_of(identity)._kernel(threads)
     part, wanted = rounds[-1]
-    parts = _kernel_of(identity, rounds[:-1], threads).differentiate(wanted, identity[-1])
+    parts = _kernel_of(identity, rounds[:-1], threads).differentiate(wanted, identity[3])
     return parts[_PARTS.index(part)]
 
 
@@ -180,6 +182,8 @@ def _fake(
     for value, parameter in zip(values, _function_of(recipe.identity)._parameters, strict=False):
         if isinstance(value, Tensor) and (problem := problem_with(value)):
             raise Error(f"argument '{parameter.name}' {problem}")
+    if len(devices := {str(tensor.device) for tensor in tensors}) > 1:
+        raise Error(f"the tensors are on different devices: {', '.join(sorted(devices))}")
     outline = outline_of(kernel, tuple(map(_example, values)), values, _SYMBOLIC)
     for guard in outline.guards:
         torch._check(guard)

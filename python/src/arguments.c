@@ -158,6 +158,19 @@ static bool allocate(Arguments *arguments, Py_ssize_t count) {
     return true;
 }
 
+static DLDevice find_device(const Arguments *arguments) {
+    for (const fusec_argument *item = arguments->items; item < arguments->items + arguments->count;
+         item++) {
+        const DLTensor *tensor = item->kind == FUSEC_ARG_TRACKED
+                                     ? fusec_tensor_describe(item->tracked)
+                                 : item->kind == FUSEC_ARG_TENSOR ? item->tensor
+                                                                  : NULL;
+        if (tensor && device_is_gpu(tensor->device))
+            return tensor->device;
+    }
+    return (DLDevice){kDLCPU, 0};
+}
+
 bool arguments_read(Arguments *arguments, PyObject *kernel, PyObject *values) {
     Py_ssize_t count = PyTuple_Size(values);
     if (count < 0 || !allocate(arguments, count))
@@ -171,6 +184,24 @@ bool arguments_read(Arguments *arguments, PyObject *kernel, PyObject *values) {
     }
     if (!arguments->library)
         arguments->library = &reader.state->numpy;
+    arguments->device = find_device(arguments);
+    arguments->function = kernel_function_on(kernel, arguments->device);
+    if (!arguments->function)
+        arguments_release(arguments);
+    return arguments->function != NULL;
+}
+
+bool arguments_read_types(Arguments *arguments, PyObject *kernel, PyObject *values) {
+    if (!arguments_read(arguments, kernel, values))
+        return false;
+    for (int i = 0; i < arguments->count; i++) {
+        DLTensor *tensor = &arguments->views[i].tensor;
+        if (arguments->items[i].kind == FUSEC_ARG_TRACKED) {
+            *tensor = *fusec_tensor_describe(arguments->items[i].tracked);
+            arguments->items[i] = (fusec_argument){FUSEC_ARG_TENSOR, .tensor = tensor};
+        }
+        tensor->device = arguments->device;
+    }
     return true;
 }
 

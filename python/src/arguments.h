@@ -12,6 +12,7 @@ typedef struct {
     int64_t shape[LANGUAGE_MAX_RANK], strides[LANGUAGE_MAX_RANK];
     PyObject *substitute; // what the memory belongs to, if not to the argument itself
     Py_buffer buffer;     // held if its `obj` is not NULL
+    fusec_tensor *loan;   // over it, or NULL
 } View;
 
 // It is valid while the tuple lives.
@@ -20,12 +21,17 @@ typedef struct {
     fusec_argument *items;
     const void **addresses;
     View *views;
-    const Library *library; // that of the tensors; NumPy if there are none
+    const Library *library;   // that of the tensors; NumPy if there are none
+    DLDevice device;          // that of the first tensor that is on a GPU, or else the CPU
+    fusec_function *function; // the kernel's, for that device
 } Arguments;
 
 // On success they must be released.
 bool arguments_read(Arguments *arguments, PyObject *kernel, PyObject *values);
 void arguments_release(Arguments *arguments);
+
+// The same for a call that is not run, in which a handle stands only for its type and shape.
+bool arguments_read_types(Arguments *arguments, PyObject *kernel, PyObject *values);
 
 // Reads a tensor of the library into a zeroed view, which must be released even after a failure.
 // The error may not say why: the library's `repair` does.

@@ -97,6 +97,18 @@ static PyObject *use_numpy(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *use_torch_on_gpus(PyObject *module, PyObject *args) {
+    State *state = PyModule_GetState(module);
+    PyObject *empty = NULL, *stream = NULL;
+    if (!PyArg_ParseTuple(args, "OO", &empty, &stream))
+        return NULL;
+    Py_CLEAR(state->empty_on_gpu);
+    Py_CLEAR(state->current_stream);
+    state->empty_on_gpu = Py_NewRef(empty);
+    state->current_stream = Py_NewRef(stream);
+    Py_RETURN_NONE;
+}
+
 static const Exchange *find_exchange(PyObject *capsule) {
     if (!PyCapsule_IsValid(capsule, EXCHANGE_CAPSULE))
         return NULL;
@@ -118,6 +130,18 @@ static PyObject *use_torch(PyObject *module, PyObject *args) {
     state->empty_together = Py_NewRef(together);
     state->exchange = find_exchange(capsule);
     Py_RETURN_NONE;
+}
+
+// GPUs.
+
+static PyObject *synchronize(PyObject *module, PyObject *args) {
+    DLDevice device = {kDLCUDA, 0};
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(args, "iK", &device.device_id, &stream))
+        return NULL;
+    fusec_status status = FUSEC_OK;
+    ON_STREAM(status, device, stream, fusec_stream_synchronize(device));
+    return succeeded(PyModule_GetState(module), status) ? Py_NewRef(Py_None) : NULL;
 }
 
 // The module.
@@ -172,6 +196,8 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->kernel_type);
     Py_VISIT(state->handle_type);
     Py_VISIT(state->empty_together);
+    Py_VISIT(state->empty_on_gpu);
+    Py_VISIT(state->current_stream);
     int status = visit_library(&state->numpy, visit, arg);
     return status ? status : visit_library(&state->torch, visit, arg);
 }
@@ -183,6 +209,8 @@ static int clear(PyObject *module) {
     Py_CLEAR(state->handle_type);
     Py_CLEAR(state->is_neg);
     Py_CLEAR(state->empty_together);
+    Py_CLEAR(state->empty_on_gpu);
+    Py_CLEAR(state->current_stream);
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         Py_CLEAR(state->dtype_names[dtype]);
     clear_library(&state->numpy);
@@ -197,6 +225,8 @@ static void release(void *module) {
 static PyMethodDef functions[] = {
     {"use_numpy", use_numpy, METH_VARARGS, NULL},
     {"use_torch", use_torch, METH_VARARGS, NULL},
+    {"use_torch_on_gpus", use_torch_on_gpus, METH_VARARGS, NULL},
+    {"synchronize", synchronize, METH_VARARGS, NULL},
     {0},
 };
 

@@ -28,6 +28,8 @@ typedef struct {
     PyObject *is_neg; // the name of that method
     Library numpy, torch;
     PyObject *empty_together; // PyTorch tensors in one block, for a list of (shape, dtype, bytes)
+    PyObject *empty_on_gpu;   // (shape, dtype, gpu): a PyTorch tensor
+    PyObject *current_stream; // (gpu): the address of PyTorch's
     const struct Exchange *exchange; // NULL if PyTorch has none that we know
 } State;
 
@@ -60,13 +62,17 @@ extern PyType_Spec program_spec;
 
 typedef struct {
     PyObject base;
-    fusec_function *function;
+    fusec_function *function; // on the CPU
+    fusec_function **on_gpus; // the same, by number, as they are needed; or NULL
 } Kernel;
 
 extern PyType_Spec kernel_spec;
 
 // Takes the function, even on failure.
 PyObject *kernel_adopt(const State *state, fusec_function *function);
+
+// The kernel's function for this device, which lives as long as it does.
+fusec_function *kernel_function_on(PyObject *self, DLDevice device);
 
 PyObject *kernel_emit(PyObject *self, PyObject *args);
 PyObject *kernel_explain(PyObject *self, PyObject *values);

@@ -184,7 +184,7 @@ static PyMethodDef methods[] = {
     {"move", move, METH_O, NULL},
     {"cast", cast, METH_O, NULL},
     {"host_address", host_address, METH_VARARGS, NULL},
-    {"to_capsule", handle_to_capsule, METH_NOARGS, NULL},
+    {"to_capsule", handle_to_capsule, METH_VARARGS, NULL},
     {"save", save, METH_VARARGS, NULL},
     {0},
 };

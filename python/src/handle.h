@@ -23,7 +23,7 @@ static inline fusec_tensor *tensor_of(const State *state, PyObject *object) {
 // Methods that share memory with other libraries. The first two are the class's.
 PyObject *handle_borrow(PyObject *type, PyObject *array);
 PyObject *handle_from_capsule(PyObject *type, PyObject *capsule);
-PyObject *handle_to_capsule(PyObject *self, PyObject *unused);
+PyObject *handle_to_capsule(PyObject *self, PyObject *args);
 
 // Methods of Kernel.
 PyObject *kernel_run_tracked(PyObject *self, PyObject *args);
@@ -36,5 +36,19 @@ PyObject *kernel_saved_count(PyObject *self, PyObject *values);
         (status) = (__VA_ARGS__);                     \
         PyEval_RestoreThread(thread_);                \
     } while (0)
+
+// The same on the stream with this address. At all other times, a thread has the default one.
+#define ON_STREAM(status, device, stream, ...)                  \
+    do {                                                        \
+        (status) = fusec_stream_set(device, stream_at(stream)); \
+        if ((status) == FUSEC_OK) {                             \
+            WITHOUT_GIL(status, __VA_ARGS__);                   \
+            fusec_stream_set(device, NULL);                     \
+        }                                                       \
+    } while (0)
+
+static inline void *stream_at(unsigned long long address) {
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
 
 #endif

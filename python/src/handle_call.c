@@ -18,6 +18,22 @@ static PyObject *adopt_all(const State *state, fusec_tensor *const *tensors, int
     return handles;
 }
 
+// NumPy's arrays go to a GPU as tensors of their own, which last for the call.
+static fusec_status call_lending_arrays(Arguments *arguments, fusec_tensor **results, int *count) {
+    fusec_status status = FUSEC_OK;
+    for (int i = 0; i < arguments->count && device_is_gpu(arguments->device) && status == FUSEC_OK;
+         i++) {
+        View *view = &arguments->views[i];
+        if (arguments->items[i].kind != FUSEC_ARG_TENSOR)
+            continue;
+        status = fusec_tensor_borrow(&view->tensor, FUSEC_ACCESS_READ, NULL, NULL, &view->loan);
+        arguments->items[i] = (fusec_argument){FUSEC_ARG_TRACKED, .tracked = view->loan};
+    }
+    return status != FUSEC_OK ? status
+                              : fusec_tensor_call(arguments->function, arguments->items,
+                                                  arguments->count, results, MAX_RESULTS, count);
+}
+
 PyObject *kernel_run_tracked(PyObject *self, PyObject *args) {
     const State *state = state_of(self);
     PyObject *values = NULL, *target = NULL;
@@ -29,8 +45,7 @@ PyObject *kernel_run_tracked(PyObject *self, PyObject *args) {
     bool is_given = results[0] != NULL;
     int count = 0;
     fusec_status status = FUSEC_OK;
-    WITHOUT_GIL(status, fusec_tensor_call(((Kernel *)self)->function, arguments.items,
-                                          arguments.count, results, MAX_RESULTS, &count));
+    WITHOUT_GIL(status, call_lending_arrays(&arguments, results, &count));
     bool has_run = succeeded(state, status);
     arguments_release(&arguments);
     if (has_run && is_given && count > 0)
@@ -40,17 +55,12 @@ PyObject *kernel_run_tracked(PyObject *self, PyObject *args) {
 
 PyObject *kernel_saved_count(PyObject *self, PyObject *values) {
     Arguments arguments;
-    if (!arguments_read(&arguments, self, values))
+    if (!arguments_read_types(&arguments, self, values))
         return NULL;
-    for (fusec_argument *item = arguments.items; item < arguments.items + arguments.count; item++) {
-        if (item->kind == FUSEC_ARG_TRACKED)
-            *item =
-                (fusec_argument){FUSEC_ARG_TENSOR, .tensor = fusec_tensor_describe(item->tracked)};
-    }
     fusec_plan *plan = NULL;
     fusec_status status = FUSEC_OK;
-    WITHOUT_GIL(status, fusec_plan_create(((Kernel *)self)->function, arguments.items,
-                                          arguments.count, &plan));
+    WITHOUT_GIL(status,
+                fusec_plan_create(arguments.function, arguments.items, arguments.count, &plan));
     PyObject *count =
         succeeded(state_of(self), status) ? PyLong_FromLong(fusec_plan_saved_count(plan)) : NULL;
     fusec_plan_free(plan);

@@ -51,13 +51,16 @@ static void free_unless_taken(PyObject *capsule) {
     managed->deleter(managed);
 }
 
-PyObject *handle_to_capsule(PyObject *self, PyObject *unused) {
-    (void)unused;
+PyObject *handle_to_capsule(PyObject *self, PyObject *args) {
+    unsigned long long stream = 0;
+    if (!PyArg_ParseTuple(args, "K", &stream))
+        return NULL;
     fusec_tensor *tensor = ((Handle *)self)->tensor;
+    DLDevice device = fusec_tensor_describe(tensor)->device;
     DLManagedTensor *managed = NULL;
     fusec_status status = FUSEC_OK;
-    WITHOUT_GIL(status, fusec_tensor_to_dlpack(tensor, fusec_tensor_describe(tensor)->device,
-                                               FUSEC_ACCESS_READ_WRITE, &managed));
+    ON_STREAM(status, device, stream,
+              fusec_tensor_to_dlpack(tensor, device, FUSEC_ACCESS_READ_WRITE, &managed));
     if (!succeeded(state_of(self), status))
         return NULL;
     PyObject *capsule = PyCapsule_New(managed, CAPSULE, free_unless_taken);

@@ -12,12 +12,13 @@ PyObject *kernel_emit(PyObject *self, PyObject *args) {
     PyObject *values = NULL;
     int stage = 0;
     Arguments arguments;
-    if (!PyArg_ParseTuple(args, "Oi", &values, &stage) || !arguments_read(&arguments, self, values))
+    if (!PyArg_ParseTuple(args, "Oi", &values, &stage) ||
+        !arguments_read_types(&arguments, self, values))
         return NULL;
     char *text = NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    fusec_status status = inspect_emit(((Kernel *)self)->function, arguments.items, arguments.count,
-                                       NULL, (Stage)stage, &text);
+    fusec_status status = inspect_emit(arguments.function, arguments.items, arguments.count, NULL,
+                                       (Stage)stage, &text);
     PyEval_RestoreThread(thread);
     arguments_release(&arguments);
     PyObject *emitted = succeeded(state_of(self), status) ? decode(text) : NULL;
@@ -45,12 +46,12 @@ static PyObject *describe_explanation(const Explanation *explanation) {
 
 PyObject *kernel_explain(PyObject *self, PyObject *values) {
     Arguments arguments;
-    if (!arguments_read(&arguments, self, values))
+    if (!arguments_read_types(&arguments, self, values))
         return NULL;
     Explanation explanation;
     PyThreadState *thread = PyEval_SaveThread();
-    fusec_status status = inspect_explain(((Kernel *)self)->function, arguments.items,
-                                          arguments.count, NULL, &explanation);
+    fusec_status status =
+        inspect_explain(arguments.function, arguments.items, arguments.count, NULL, &explanation);
     PyEval_RestoreThread(thread);
     arguments_release(&arguments);
     if (!succeeded(state_of(self), status))
@@ -144,9 +145,9 @@ static void print_outline(Text *text, const void *data) {
 
 PyObject *kernel_outline(PyObject *self, PyObject *values) {
     Arguments arguments;
-    if (!arguments_read(&arguments, self, values))
+    if (!arguments_read_types(&arguments, self, values))
         return NULL;
-    Question question = {((Kernel *)self)->function, &arguments};
+    Question question = {arguments.function, &arguments};
     PyObject *outline = capture_text(state_of(self), print_outline, &question);
     arguments_release(&arguments);
     return outline;

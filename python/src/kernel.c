@@ -4,6 +4,8 @@
 #include "python/src/handle.h"
 #include "runtime/actual.h"
 #include "runtime/dlpack.h"
+#include "runtime/function.h"
+#include "runtime/stream.h"
 
 // From this size on, results go into the blocks of python/fusec/_blocks.py.
 enum { LARGE_BYTES = 2 << 20 };
@@ -17,8 +19,29 @@ PyObject *kernel_adopt(const State *state, fusec_function *function) {
     return (PyObject *)kernel;
 }
 
+// The GIL is held throughout, so that no two threads make the same one.
+fusec_function *kernel_function_on(PyObject *self, DLDevice device) {
+    Kernel *kernel = (Kernel *)self;
+    if (!device_is_gpu(device))
+        return kernel->function;
+    int gpu = device.device_id;
+    if (!kernel->on_gpus &&
+        !(kernel->on_gpus = (fusec_function **)PyMem_Calloc(MAX_GPUS, sizeof(void *)))) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    fusec_function *moved = (unsigned)gpu < MAX_GPUS ? kernel->on_gpus[gpu] : NULL;
+    if (!moved && succeeded(state_of(self), function_move_to_gpu(kernel->function, gpu, &moved)))
+        kernel->on_gpus[gpu] = moved;
+    return moved;
+}
+
 static void kernel_free(PyObject *self) {
-    fusec_function_free(((Kernel *)self)->function);
+    Kernel *kernel = (Kernel *)self;
+    for (int gpu = 0; kernel->on_gpus && gpu < MAX_GPUS; gpu++)
+        fusec_function_free(kernel->on_gpus[gpu]);
+    PyMem_Free((void *)kernel->on_gpus);
+    fusec_function_free(kernel->function);
     free_instance(self);
 }
 
@@ -26,6 +49,9 @@ static void kernel_free(PyObject *self) {
 
 static PyObject *call_empty(const State *state, const Library *library, const DLTensor *like,
                             size_t bytes, PyObject *shape, PyObject *dtype) {
+    if (device_is_gpu(like->device))
+        return PyObject_CallFunction(state->empty_on_gpu, "OOi", shape, dtype,
+                                     like->device.device_id);
     if (bytes >= LARGE_BYTES)
         return PyObject_CallFunction(library->empty_large, "OOn", shape, dtype, (Py_ssize_t)bytes);
     if (library == &state->numpy)
@@ -62,7 +88,8 @@ static int first_in_block(const State *state, const Library *library, const fuse
     size_t bytes = 0;
     for (int i = first; i < count; i++)
         bytes += fusec_plan_result_bytes(plan, i);
-    return library == &state->torch && count - first > 1 && bytes >= LARGE_BYTES ? first : count;
+    bool is_worthwhile = library == &state->torch && count - first > 1 && bytes >= LARGE_BYTES;
+    return is_worthwhile && device_is_host(fusec_plan_result(plan, first)->device) ? first : count;
 }
 
 static PyObject *empty_together(const State *state, const fusec_plan *plan, int first) {
@@ -110,16 +137,51 @@ static PyObject *allocate_results(const State *state, const Library *library,
 
 // Calls.
 
+static bool run_on_cpu(const State *state, const Arguments *arguments, const fusec_plan *plan,
+                       void *const *results) {
+    fusec_status status = FUSEC_OK;
+    WITHOUT_GIL(status, fusec_plan_run(plan, arguments->addresses, results, NULL));
+    return succeeded(state, status);
+}
+
+static bool run_on_current_stream(const State *state, const Arguments *arguments,
+                                  const fusec_plan *plan, void *const *results, void *scratch) {
+    PyObject *number =
+        PyObject_CallFunction(state->current_stream, "i", arguments->device.device_id);
+    unsigned long long stream = number ? PyLong_AsUnsignedLongLong(number) : 0;
+    Py_XDECREF(number);
+    if (PyErr_Occurred())
+        return false;
+    fusec_status status = FUSEC_OK;
+    ON_STREAM(status, arguments->device, stream,
+              fusec_plan_run(plan, arguments->addresses, results, scratch));
+    return succeeded(state, status);
+}
+
+// Scratch is PyTorch's too, so that the two share their free memory. It may be dropped once the
+// work is queued, since PyTorch uses it again only on this stream.
+static bool run_on_gpu(const State *state, const Arguments *arguments, const fusec_plan *plan,
+                       void *const *results) {
+    Py_ssize_t bytes = (Py_ssize_t)fusec_plan_scratch_bytes(plan);
+    if (bytes == 0)
+        return run_on_current_stream(state, arguments, plan, results, NULL);
+    PyObject *dtype = PyObject_GetItem(state->torch.dtypes, state->dtype_names[DTYPE_U8]);
+    PyObject *scratch = dtype ? PyObject_CallFunction(state->empty_on_gpu, "(n)Ni", bytes, dtype,
+                                                      arguments->device.device_id)
+                              : NULL;
+    void *address = NULL;
+    scratch = locate_result(state, &state->torch, scratch, &address);
+    bool has_run = scratch && run_on_current_stream(state, arguments, plan, results, address);
+    Py_XDECREF(scratch);
+    return has_run;
+}
+
 static PyObject *run_plan(const State *state, const Arguments *arguments, const fusec_plan *plan) {
     int count = fusec_plan_result_count(plan);
     void *addresses[count + 1];
     PyObject *results = allocate_results(state, arguments->library, plan, addresses);
-    if (!results)
-        return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    fusec_status status = fusec_plan_run(plan, arguments->addresses, addresses, NULL);
-    PyEval_RestoreThread(thread);
-    if (!succeeded(state, status))
+    if (results && !(device_is_gpu(arguments->device) ? run_on_gpu : run_on_cpu)(state, arguments,
+                                                                                 plan, addresses))
         Py_CLEAR(results);
     return results;
 }
@@ -149,7 +211,7 @@ static PyObject *call(PyObject *self, PyObject *values, bool is_forward) {
     fusec_plan *plan = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     fusec_status status =
-        fusec_plan_create(((Kernel *)self)->function, arguments.items, arguments.count, &plan);
+        fusec_plan_create(arguments.function, arguments.items, arguments.count, &plan);
     PyEval_RestoreThread(thread);
 
     PyObject *results = succeeded(state, status) ? run_plan(state, &arguments, plan) : NULL;

@@ -80,8 +80,14 @@ static PyObject *program_functions(PyObject *self, PyObject *standard) {
 static PyObject *program_kernel(PyObject *self, PyObject *args) {
     const char *name = NULL;
     fusec_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(args, "si", &name, &options.threads))
+    int recurrence = 0, convolution = 0;
+    unsigned long long workspace_limit = 0;
+    if (!PyArg_ParseTuple(args, "si|ipiK", &name, &options.threads, &recurrence,
+                          &options.tensor_cores, &convolution, &workspace_limit))
         return NULL;
+    options.recurrence = (fusec_recurrence)recurrence;
+    options.convolution = (fusec_convolution)convolution;
+    options.workspace_limit = workspace_limit;
     fusec_function *function = NULL;
     fusec_status status =
         fusec_function_create(((Program *)self)->module, name, &options, &function);

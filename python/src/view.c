@@ -70,8 +70,8 @@ static bool read_array(View *view, const State *state, PyObject *array) {
 
 static bool describe_tensor(View *view, const DLTensor *lent) {
     DType dtype;
-    if (lent->device.device_type != kDLCPU || lent->ndim > LANGUAGE_MAX_RANK ||
-        !dtype_from_dlpack(lent->dtype, &dtype))
+    bool is_reachable = lent->device.device_type == kDLCPU || lent->device.device_type == kDLCUDA;
+    if (!is_reachable || lent->ndim > LANGUAGE_MAX_RANK || !dtype_from_dlpack(lent->dtype, &dtype))
         return false;
     bool is_empty = false;
     for (int d = 0; d < lent->ndim; d++) {
@@ -111,6 +111,8 @@ bool view_read(View *view, const State *state, const Library *library, PyObject 
 }
 
 void view_release(View *view) {
+    if (view->loan)
+        fusec_tensor_free(view->loan);
     if (view->buffer.obj)
         PyBuffer_Release(&view->buffer);
     Py_CLEAR(view->substitute);

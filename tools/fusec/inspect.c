@@ -28,6 +28,12 @@ void command_emit(Cli *cli) {
     int stage = flag_choice(cli, FLAG_TO);
     if (stage < 0)
         cli_misuse(cli, "'emit' needs --to STAGE");
+    if ((stage == STAGE_CUDA || stage == STAGE_PTX) && !flag_value(cli, FLAG_ARCH) &&
+        !flag_value(cli, FLAG_DEVICE))
+        cli_misuse(cli,
+                   "--to %s needs a GPU: name one as in --arch sm_90, or use this machine's with "
+                   "--device cuda",
+                   flag_value(cli, FLAG_TO));
     open_function(cli);
     Arguments arguments = read_arguments(cli, false);
     fusec_function *function = apply_gradient_flags(cli, &arguments, false);

@@ -59,12 +59,16 @@ def choose_activation(nonlinearity: str, activation: Activation | None) -> str:
     return read_activation(nonlinearity if activation is None else activation)
 
 
+def is_autocast(tensor: Tensor) -> bool:
+    return torch.is_autocast_enabled("cuda" if tensor.is_cuda else "cpu")
+
+
 def check_tensor(name: str, value: Any, shape: tuple[int, ...] | None, weight: Tensor) -> None:
     if not isinstance(value, Tensor):
         raise Error(f"'{name}' must be a tensor, not a {type(value).__name__}")
     if shape is not None and value.shape != shape:
         raise Error(f"'{name}' must have the shape {list(shape)}, not {list(value.shape)}")
-    if value.dtype != weight.dtype and not torch.is_autocast_enabled("cpu"):
+    if value.dtype != weight.dtype and not is_autocast(weight):
         raise Error(f"'{name}' is {value.dtype}, but the weights are {weight.dtype}")
 
 

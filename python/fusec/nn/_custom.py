@@ -64,7 +64,7 @@ class Recurrent(Stack):
         self._derive()
 
         step, _ = self._derived
-        extras = [self._extra(parameter.name, seed=0) for parameter in step.extras]
+        extras = [self._extra(parameter.name, None) for parameter in step.extras]
         for layer in range(num_layers):
             known = step.sizes(input_size, hidden_size, self.sizes)
             self._add_layer(layer, step.weight_shapes(known), device, dtype)
@@ -82,14 +82,15 @@ class Recurrent(Stack):
     def _state_shapes(self) -> Sequence[Shape]:
         return self._derived[1]
 
-    def _extra(self, name: str, seed: int | None = None) -> Any:
+    def _extra(self, name: str, device: torch.device | None) -> Any:
+        """Without a device, no seed is drawn."""
         if name in self.arguments:
             value = self.arguments[name]
             # The scan has a program of its own, in which the cell's functions keep their names.
             return value._as_argument(self.cell._program) if isinstance(value, Function) else value
         if name == "training":
             return self.training
-        return torch.randint(2**62, (), device="cpu") if seed is None else seed
+        return 0 if device is None else torch.randint(2**62, (), device=device)
 
     def _scan(
         self,
@@ -101,7 +102,7 @@ class Recurrent(Stack):
     ) -> Sequence[Tensor]:
         step, _ = self._derived
         scan = step.scans[1] if self.checkpoint else step.scans[0]
-        extras = [self._extra(parameter.name) for parameter in step.extras]
+        extras = [self._extra(parameter.name, x.device) for parameter in step.extras]
         results: Sequence[Tensor] = scan(x, *states, *weights, *extras, reverse, lengths)
         return results
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from fusec._module import compile
-from fusec.nn._common import Versioned
+from fusec.nn._common import Versioned, is_autocast
 
 # The conversion happens inside the kernel, so the logits are not copied.
 _LOSS = compile("""
@@ -20,7 +20,7 @@ class CrossEntropyLoss(Versioned, torch.nn.CrossEntropyLoss):
     """`torch.nn.CrossEntropyLoss`. Under autocast its result is float32, as PyTorch's is."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        widen = torch.is_autocast_enabled("cpu")
+        widen = isinstance(input, Tensor) and is_autocast(input)
         loss: Tensor = _LOSS(
             input,
             target,

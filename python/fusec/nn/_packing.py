@@ -13,7 +13,7 @@ class Packing:
         self.steps, self.rows = len(packed.batch_sizes), int(packed.batch_sizes[0])
         is_real = torch.arange(self.rows, device="cpu") < packed.batch_sizes[:, None]
         self.lengths = is_real.sum(0)
-        self.places = is_real.flatten().nonzero()[:, 0]
+        self.places = is_real.flatten().nonzero()[:, 0].to(packed.data.device)
 
     def pad(self, data: Tensor) -> Tensor:
         padded = data.new_zeros(self.steps * self.rows, data.shape[1])

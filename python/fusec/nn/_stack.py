@@ -96,7 +96,7 @@ class Stack(Versioned):
             torch.nn.init.uniform_(weight, -bound, bound)
 
     def flatten_parameters(self) -> None:
-        """Does nothing, as PyTorch's does on the CPU."""
+        """Does nothing: the weights are read where they are."""
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -182,6 +182,7 @@ class Stack(Versioned):
     ) -> list[Tensor]:
         """Takes [steps, batch, features] through every layer."""
         directions = 2 if self.bidirectional else 1
+        lengths = None if lengths is None else lengths.to(x.device)
         zeros = [] if states else [x.new_zeros((x.shape[1], *s)) for s in self._state_shapes()]
         lasts = []
         for layer in range(self.num_layers):

@@ -1,0 +1,72 @@
+"""Naming GPUs, waiting for them, and the options that count on one."""
+
+import re
+import sys
+from typing import Any, Literal, get_args
+
+from fusec import _core
+from fusec._core import Error
+
+CPU = (1, 0)  # as DLPack numbers them
+CUDA, CUDA_MANAGED = 2, 13
+DEFAULT_STREAM = 1  # in DLPack's protocol, and to CUDA itself
+
+# In the order of the C API's enumerators.
+Recurrence = Literal["auto", "block", "cooperative", "stepwise"]
+Convolution = Literal["auto", "fastest", "fft", "winograd"]
+
+# What follows the threads in `Program.kernel`. Empty for the defaults.
+Options = tuple[int, ...]
+
+
+def device_number(device: str) -> tuple[int, int]:
+    if str(device) == "cpu":
+        return CPU
+    if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", str(device)):
+        return CUDA, int(match[1] or 0)
+    raise Error(f"a device is 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+
+
+def synchronize(device: str = "cuda") -> None:
+    """Waits for the calls on a GPU, and raises an error that they have found in their data.
+
+    That is the calls on `Tensor`s, and those on PyTorch's current stream.
+    """
+    kind, gpu = device_number(device)
+    if kind != CUDA:
+        return
+    _core.synchronize(gpu, 0)
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        _core.synchronize(gpu, torch.cuda.current_stream(gpu).cuda_stream)
+
+
+def position_among(choices: Any, name: str, value: str) -> int:
+    words = get_args(choices)
+    if value not in words:
+        raise Error(f"'{name}' must be one of {', '.join(words)}, not {value!r}")
+    return words.index(value)
+
+
+def _read_limit(limit: int) -> int:
+    if not isinstance(limit, int) or not 0 <= limit < 2**63:
+        raise Error(f"'workspace_limit' must be a number of bytes, not {limit!r}")
+    return max(limit, 1)  # to the C API, 0 is the default
+
+
+def change_options(
+    old: Options,
+    recurrence: Recurrence | None,
+    tensor_cores: bool | None,
+    convolution: Convolution | None,
+    workspace_limit: int | None,
+) -> Options:
+    given = (
+        None if recurrence is None else position_among(Recurrence, "recurrence", recurrence),
+        None if tensor_cores is None else int(bool(tensor_cores)),
+        None if convolution is None else position_among(Convolution, "convolution", convolution),
+        None if workspace_limit is None else _read_limit(workspace_limit),
+    )
+    pairs = zip(given, old or (0,) * len(given), strict=True)
+    options = tuple(kept if value is None else value for value, kept in pairs)
+    return options if any(options) else ()
