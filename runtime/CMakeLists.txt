@@ -37,6 +37,7 @@ target_include_directories(fusec_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include ${
                                          PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(fusec_runtime PRIVATE FUSEC_VERSION="${PROJECT_VERSION}")
 add_subdirectory(cuda)
+add_subdirectory(cudnn)
 
 # libfusec. It is never unloaded, since threads and their destructors may outlive its last user.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -42,6 +42,9 @@ Gpu ptx_named_gpu(Job *job, const char *name);
 // it says all that decides the machine code. It lives in the program's job.
 const char *ptx_source(const LoopProgram *program, const Gpu *gpu);
 
+// The same for several programs of one job, whose kernels have different names.
+const char *ptx_source_of_all(const LoopProgram *const *programs, int count, const Gpu *gpu);
+
 // The kernel's symbol in that source, and in the code made from it.
 const char *ptx_kernel_name(const LoopProgram *program, const LoopFunction *kernel);
 

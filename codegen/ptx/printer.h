@@ -62,7 +62,4 @@ void c_print_address(Printer *p, const Inst *inst);
 void c_print_load(Printer *p, const Inst *inst);
 void c_print_store(Printer *p, const Inst *inst);
 
-// prelude.c. Appends the sections of prelude.cu that `code` needs.
-void c_print_prelude(Text *text, const char *code);
-
 #endif

@@ -3,6 +3,7 @@
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/graphs.h"
 #include "runtime/cuda/module.h"
+#include "runtime/cudnn/run.h"
 
 // A graph has a power of two of steps between these. So sequences of all lengths need few shapes of
 // graph, no graph is large, and the GPU runs one while the host makes the next.
@@ -80,8 +81,7 @@ static fusec_status run_action(const Queue *queue, const GpuFrame *frame, const 
     case ACTION_LOOP: return run_loop(queue, frame, action);
     case ACTION_LIBRARY: break;
     }
-    return error_set(FAILURE_INTERNAL, "internal error: no library was chosen for '%s'",
-                     action->call->name);
+    return cudnn_run(queue, frame, action->call);
 }
 
 fusec_status actions_run(const Queue *queue, const GpuFrame *frame, Actions actions) {

@@ -6,6 +6,7 @@
 #include "runtime/cuda/faults.h"
 #include "runtime/cuda/graphs.h"
 #include "runtime/cuda/uses.h"
+#include "runtime/cudnn/run.h"
 
 #include <string.h>
 
@@ -42,6 +43,8 @@ static void load(Compiler *compiler, const LoopProgram *program, const Gpu *gpu,
     kept->card = card_for(job, &compiler->settings);
     if (kept->has_products)
         error_pass_on(job, cublas_get_ready(kept->card));
+    if (kept->has_windows)
+        error_pass_on(job, cudnn_get_ready(kept->card));
     Source source = {job, ptx_source(program, gpu), gpu};
     CacheKey key = compiler_key(job, job_format(job, "NVRTC %s\nsm_%d\n%s", ptx_nvrtc_version(job),
                                                 gpu->arch, source.source));

@@ -2,6 +2,7 @@
 #include "runtime/cuda/gpus.h"
 
 #include "runtime/cuda/cublas.h"
+#include "runtime/cudnn/windows.h"
 
 const char *gpu_problem(Job *job, int number) {
     Card *card = NULL;
@@ -48,6 +49,8 @@ void gpus_describe(Text *text) {
             describe_card(text, i);
     }
     describe_library(text, "NVRTC", ptx_nvrtc_problem(), ptx_nvrtc_version);
-    if (!driver_problem()) // it is slow to load, and of no use without one
-        describe_library(text, "cuBLAS", cublas_problem(), cublas_version);
+    if (driver_problem()) // the others are slow to load, and of no use without one
+        return;
+    describe_library(text, "cuBLAS", cublas_problem(), cublas_version);
+    describe_library(text, "cuDNN", cudnn_problem(), cudnn_version);
 }

@@ -1,5 +1,7 @@
 #include "runtime/cuda/plan.h"
 
+#include "runtime/cudnn/windows.h"
+
 // As cuBLAS's manual recommends.
 enum { SMALL_WORKSPACE = 4 << 20, LARGE_WORKSPACE = 32 << 20, FIRST_LARGE_WORKSPACE_ARCH = 90 };
 
@@ -48,6 +50,7 @@ static const LibraryCall *keep_call(const Keeping *keeping, const LibraryCall *c
     for (int i = 0; i < call->operand_count; i++)
         operands[i] = variant_keep_array(keeping->variant, call->operands[i]);
     kept->operands = operands;
+    keeping->kept->has_windows = true;
     kept->result = variant_keep_array(keeping->variant, call->result);
     return kept;
 }
@@ -118,15 +121,9 @@ void gpu_plan_keep(Variant *variant, const LoopProgram *program, const Gpu *gpu)
 
 // The target.
 
-static const char *decline(const Node *composite, const char **why_not) {
-    (void)composite;
-    *why_not = "no library computes it on a GPU";
-    return NULL;
-}
-
 Target gpu_target(Job *job, Gpu gpu, const GpuOptions *options) {
-    static const Libraries products_only = {decline};
     gpu.recurrence = options->recurrence;
-    return (Target){
-        .threads = 1, .libraries = &products_only, .gpu = job_copy(job, &gpu, 1, sizeof gpu)};
+    return (Target){.threads = 1,
+                    .libraries = cudnn_libraries(options),
+                    .gpu = job_copy(job, &gpu, 1, sizeof gpu)};
 }

@@ -18,7 +18,7 @@ typedef struct GpuPlan {
     LaunchPlan plan;
     LoopFunction *kernels; // as LoopProgram.functions, without their bodies
     int first_loop_slot;
-    bool has_products, has_barriers;
+    bool has_products, has_windows, has_barriers;
     VEC(int) numbers; // the buffers that are plain numbers, and are read
     int64_t workspace_bytes, header_bytes;
 

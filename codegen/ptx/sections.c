@@ -1,11 +1,8 @@
-// Choosing the sections of prelude.cu that a program needs.
-#include "codegen/ptx/printer.h"
+#include "codegen/ptx/sections.h"
+
+#include "support/vec.h"
 
 #include <string.h>
-
-static const char prelude[] = {
-#include "prelude.inc"
-    0};
 
 #define MARK "\n//: "
 
@@ -54,10 +51,10 @@ static Section *read_section(Job *job, const char *mark) {
     return section;
 }
 
-void c_print_prelude(Text *text, const char *code) {
+void print_needed_sections(Text *text, const char *library, const char *code) {
     Job *job = text->job;
     VEC(Section *) sections = {0};
-    for (const char *mark = prelude; (mark = strstr(mark, MARK)); mark++)
+    for (const char *mark = library; (mark = strstr(mark, MARK)); mark++)
         VEC_PUSH(job, sections, read_section(job, mark));
     Text needed = {.job = job};
     FOR_EACH_REVERSED (section, sections) {

@@ -1,0 +1,12 @@
+// Choosing among cuDNN's algorithms for a convolution.
+#ifndef FUSEC_RUNTIME_CUDNN_ALGORITHMS_H
+#define FUSEC_RUNTIME_CUDNN_ALGORITHMS_H
+
+#include "runtime/cudnn/session.h"
+
+// The first by cuDNN's heuristics that the options allow, and whose workspace is within the limit.
+// If none is, the batch is halved until one is. Nothing is timed, so equal calls give equal bits.
+// It changes the session's descriptors.
+fusec_status algorithms_choose(Session *session, const WindowProblem *problem, Approach *approach);
+
+#endif

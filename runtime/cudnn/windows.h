@@ -1,0 +1,18 @@
+// Convolution, pooling and LRN by cuDNN, which is loaded by the first function that has one. No
+// CUDA type crosses this header, and a build without cuDNN has only cudnn_problem to say so.
+#ifndef FUSEC_RUNTIME_CUDNN_WINDOWS_H
+#define FUSEC_RUNTIME_CUDNN_WINDOWS_H
+
+#include "ir/library.h"
+#include "runtime/settings.h"
+
+// For Target.libraries.
+const Libraries *cudnn_libraries(const GpuOptions *options);
+
+// Loads the library. NULL if it can be used, and else why not.
+const char *cudnn_problem(void);
+
+// Such as "9.19.0", when there is no problem.
+const char *cudnn_version(Job *job);
+
+#endif
