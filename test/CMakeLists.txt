@@ -9,6 +9,7 @@ function(fusec_tests_off which needs)
 endfunction()
 
 add_subdirectory(unit)
+add_subdirectory(gpu)
 add_subdirectory(lit)
 add_subdirectory(python)
 add_subdirectory(differential)

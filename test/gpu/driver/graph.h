@@ -1,0 +1,18 @@
+// Graphs. One is the list of its tasks, which run in the order in which they were captured.
+#ifndef FUSEC_TEST_GPU_DRIVER_GRAPH_H
+#define FUSEC_TEST_GPU_DRIVER_GRAPH_H
+
+#include "test/gpu/driver/stream.h"
+
+typedef struct {
+    Task **items;
+    size_t count;
+} Tasks;
+
+// Takes the task over.
+void add_task(Tasks *tasks, Task *task);
+void drop_tasks(Tasks *tasks);
+
+CUgraph create_graph(CUcontext context, const Tasks *tasks);
+
+#endif

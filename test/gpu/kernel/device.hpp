@@ -1,0 +1,118 @@
+// CUDA C's own words for a host compiler, as far as generated kernels use them. It includes no
+// system header, which would take longer to compile than most kernels.
+#include "machine.h"
+
+extern "C" __attribute__((visibility("protected"))) Machine machine;
+
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+#define __align__(bytes)
+
+#define threadIdx machine.thread
+#define blockIdx machine.block
+#define blockDim machine.block_size
+#define gridDim machine.grid_size
+
+#define UNCHECKED __attribute__((no_sanitize_address))
+
+// Mathematics is the host's, which is mostly the more exact.
+
+#define IN_BOTH_WIDTHS(name, ...)                                                                  \
+    namespace narrow { using T = float; extern "C" T name##f(__VA_ARGS__); }                       \
+    namespace wide { using T = double; extern "C" T name(__VA_ARGS__); }                           \
+    using narrow::name##f;                                                                         \
+    using wide::name;
+
+IN_BOTH_WIDTHS(ceil, T)
+IN_BOTH_WIDTHS(copysign, T, T)
+IN_BOTH_WIDTHS(cos, T)
+IN_BOTH_WIDTHS(erf, T)
+IN_BOTH_WIDTHS(exp, T)
+IN_BOTH_WIDTHS(exp2, T)
+IN_BOTH_WIDTHS(expm1, T)
+IN_BOTH_WIDTHS(fabs, T)
+IN_BOTH_WIDTHS(floor, T)
+IN_BOTH_WIDTHS(fma, T, T, T)
+IN_BOTH_WIDTHS(fmax, T, T)
+IN_BOTH_WIDTHS(fmin, T, T)
+IN_BOTH_WIDTHS(fmod, T, T)
+IN_BOTH_WIDTHS(log, T)
+IN_BOTH_WIDTHS(log1p, T)
+IN_BOTH_WIDTHS(log2, T)
+IN_BOTH_WIDTHS(pow, T, T)
+IN_BOTH_WIDTHS(rint, T)
+IN_BOTH_WIDTHS(sin, T)
+IN_BOTH_WIDTHS(sqrt, T)
+IN_BOTH_WIDTHS(tanh, T)
+
+#define __uint_as_float(bits) __builtin_bit_cast(float, (unsigned)(bits))
+#define __float_as_uint(value) __builtin_bit_cast(unsigned, (float)(value))
+#define __float2ll_rz(value) __double2ll_rz((float)(value))
+
+// These are in support.c. The driver turns an instruction in an `asm` statement into a call of the
+// function that is named after it.
+extern "C" {
+long long __double2ll_rz(double value);
+float __double2float_rz(double value);
+float __ll2float_rz(long long value);
+unsigned long long atomicCAS(unsigned long long *word, unsigned long long expected,
+                             unsigned long long value);
+void ptx_min_NaN_f32(float &result, float a, float b);
+void ptx_max_NaN_f32(float &result, float a, float b);
+void ptx_cvt_f32_f16(float &result, unsigned short value);
+void ptx_cvt_rn_f16_f32(unsigned short &result, float value);
+void ptx_cvt_rn_bf16_f32(unsigned short &result, float value);
+void ptx_atom_release_gpu_add_u32(unsigned &before, unsigned *word, unsigned value);
+void ptx_ld_acquire_gpu_u32(unsigned &result, const unsigned *word);
+void wait_for_block(WaitSite site);
+unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,
+                                    int lane);
+}
+
+// One thread runs at a time, so all see stores in one order.
+#define __threadfence() ((void)0)
+#define __threadfence_system() ((void)0)
+
+#define WAIT_SITE (WaitSite{__LINE__, __builtin_return_address(0)})
+#define __syncthreads() wait_for_block(WAIT_SITE)
+#define __shfl_xor_sync(mask, value, distance)                                                     \
+    value_of_lane(WAIT_SITE, mask, value, machine.lane ^ (distance))
+
+template <class T> UNCHECKED T value_of_lane(WaitSite site, unsigned mask, T value, int lane) {
+    union {
+        unsigned long long bits;
+        T value;
+    } word = {0};
+    word.value = value;
+    word.bits = exchange_in_warp(site, mask, word.bits, lane);
+    return word.value;
+}
+
+// The driver ends the source with KERNEL_ENTRY(name) for each kernel.
+
+template <class Next, class... Rest, class Kernel, class... Read>
+UNCHECKED void read_and_call(Kernel kernel, const char *at, Read... read) {
+    if constexpr (sizeof...(Rest) == 0)
+        kernel(read..., *(const Next *)at);
+    else
+        read_and_call<Rest...>(kernel, at + (sizeof(Next) + 15) / 16 * 16, read...,
+                               *(const Next *)at);
+}
+
+template <auto kernel, class... Parameters> void run_kernel(const char *parameters) {
+    if constexpr (sizeof...(Parameters) == 0)
+        kernel();
+    else
+        read_and_call<Parameters...>(kernel, parameters);
+}
+
+template <auto kernel, class... Parameters>
+constexpr KernelEntry describe_kernel(void (*)(Parameters...)) {
+    return {run_kernel<kernel, Parameters...>, sizeof...(Parameters), {sizeof(Parameters)...}};
+}
+
+#define KERNEL_ENTRY(name)                                                                         \
+    extern "C" __attribute__((visibility("default"))) constexpr KernelEntry entry_of_##name =      \
+        describe_kernel<name>(name);

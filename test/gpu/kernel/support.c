@@ -1,0 +1,116 @@
+// Linked into every module: the intrinsics of device.hpp, and the functions that the sanitizers'
+// instrumentation calls.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#include "test/gpu/kernel/machine.h"
+#include "test/gpu/narrow.h"
+
+#include <limits.h>
+
+__attribute__((visibility("protected"))) Machine machine;
+
+// Checks.
+
+static inline void check(const void *address, unsigned long bytes, AccessKind kind) {
+    if ((uintptr_t)address - (uintptr_t)machine.stack >= FIBER_STACK_BYTES)
+        machine.services->access(address, bytes, kind);
+}
+
+#define CHECKS_OF_SIZE(bytes)                                 \
+    void __asan_load##bytes##_noabort(const void *address) {  \
+        check(address, bytes, ACCESS_READ);                   \
+    }                                                         \
+    void __asan_store##bytes##_noabort(const void *address) { \
+        check(address, bytes, ACCESS_WRITE);                  \
+    }
+
+CHECKS_OF_SIZE(1)
+CHECKS_OF_SIZE(2)
+CHECKS_OF_SIZE(4)
+CHECKS_OF_SIZE(8)
+CHECKS_OF_SIZE(16)
+
+void __asan_loadN_noabort(const void *address, unsigned long bytes) {
+    check(address, bytes, ACCESS_READ);
+}
+
+void __asan_storeN_noabort(const void *address, unsigned long bytes) {
+    check(address, bytes, ACCESS_WRITE);
+}
+
+void __ubsan_handle_out_of_bounds(void) {
+    machine.services->leave_array();
+}
+
+// Numbers.
+
+long long __double2ll_rz(double value) {
+    return value >= 0x1p63 ? LLONG_MAX : value >= -0x1p63 ? (long long)value : LLONG_MIN;
+}
+
+static float toward_zero(long double value) {
+    float nearest = (float)value;
+    return fabsl(nearest) > fabsl(value) ? nextafterf(nearest, 0) : nearest;
+}
+
+float __double2float_rz(double value) {
+    return toward_zero(value);
+}
+
+float __ll2float_rz(long long value) {
+    return toward_zero((long double)value);
+}
+
+// Of two zeros, the negative one is the less.
+void ptx_min_NaN_f32(float *result, float a, float b) {
+    *result = isnan(a) || isnan(b) ? NAN : a < b || (a == b && signbit(a)) ? a : b;
+}
+
+void ptx_max_NaN_f32(float *result, float a, float b) {
+    *result = isnan(a) || isnan(b) ? NAN : a > b || (a == b && signbit(b)) ? a : b;
+}
+
+void ptx_cvt_f32_f16(float *result, uint16_t value) {
+    *result = narrow_to_float(NARROW_F16, value);
+}
+
+void ptx_cvt_rn_f16_f32(uint16_t *result, float value) {
+    *result = narrow_from_double(NARROW_F16, value);
+}
+
+void ptx_cvt_rn_bf16_f32(uint16_t *result, float value) {
+    *result = narrow_from_double(NARROW_BF16, value);
+}
+
+// Threads.
+
+unsigned long long atomicCAS(unsigned long long *word, unsigned long long expected,
+                             unsigned long long value) {
+    machine.services->access(word, sizeof *word, ACCESS_ATOMIC);
+    unsigned long long before = *word;
+    if (before == expected)
+        *word = value;
+    return before;
+}
+
+void ptx_atom_release_gpu_add_u32(unsigned *before, unsigned *word, unsigned value) {
+    machine.services->access(word, sizeof *word, ACCESS_ATOMIC);
+    *before = *word;
+    *word += value;
+    machine.services->release();
+}
+
+void ptx_ld_acquire_gpu_u32(unsigned *result, const unsigned *word) {
+    machine.services->poll();
+    machine.services->access(word, sizeof *word, ACCESS_ATOMIC);
+    *result = *word;
+}
+
+void wait_for_block(WaitSite site) {
+    machine.services->barrier(site);
+}
+
+unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,
+                                    int lane) {
+    return machine.services->shuffle(site, mask, value, lane);
+}
+// NOLINTEND(bugprone-reserved-identifier)
