@@ -26,12 +26,27 @@ static void raise_packs(Job *job, Items items) {
     }
 }
 
-static void note_input(const Atom *symbol, void *found) {
-    *(bool *)found |= symbol->kind == ATOM_INPUT;
+typedef struct {
+    const Graph *graph;
+    bool varies;
+} Mentions;
+
+// Ahead of time, bound parameters may have run-time sizes. Those are bound with them.
+static bool shapes_bound_parameter(const Graph *graph, const Atom *symbol) {
+    FOR_EACH (param, graph->body->params)
+        for (int d = 0; graph->parameters.items[param_index].bound && d < param->shape.rank; d++)
+            if (size_mentions(param->shape.dims[d], symbol))
+                return true;
+    return false;
 }
 
-static bool mentions_inputs(const Stage *stage) {
-    bool found = false;
+static void note_input(const Atom *symbol, void *data) {
+    Mentions *found = data;
+    found->varies |= symbol->kind == ATOM_INPUT && !shapes_bound_parameter(found->graph, symbol);
+}
+
+static bool mentions_inputs(const Graph *graph, const Stage *stage) {
+    Mentions found = {graph, false};
     for (int a = 0; a < stage->axis_count; a++)
         size_visit_symbols(stage->axes[a].extent, note_input, &found);
     FOR_EACH (term, stage->terms)
@@ -43,7 +58,7 @@ static bool mentions_inputs(const Stage *stage) {
             size_visit_symbols(access->place.array->shape.dims[d], note_input, &found);
         }
     }
-    return found;
+    return found.varies;
 }
 
 static bool is_fixed(const Schedule *schedule, const Array *array) {
@@ -64,7 +79,7 @@ static bool can_prepare(const Schedule *schedule, const Stage *stage, const int 
             return false;
         reads |= access->reads;
     }
-    return reads && !stage->call && !mentions_inputs(stage);
+    return reads && !stage->call && !mentions_inputs(schedule->graph, stage);
 }
 
 static int *count_writers(const Schedule *schedule) {
