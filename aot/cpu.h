@@ -3,6 +3,7 @@
 #define FUSEC_AOT_CPU_H
 
 #include "aot/header.h"
+#include "aot/reads.h"
 #include "codegen/llvm/bundle.h"
 
 // The caller's scratch and packed weights each begin, once aligned, with a head.
@@ -59,8 +60,6 @@ typedef struct {
 // edition.c
 Level target_level(const Target *target);
 Edition *make_edition(const Routine *routine, const Target *target);
-// Whether `function` of the program is `entry`, or is called from it.
-bool function_is_within(const LoopFunction *function, const LoopFunction *entry);
 
 // bake.c: prepares, on this machine, what the edition would prepare from what is baked in.
 Code bake(const Routine *routine, const Edition *edition);

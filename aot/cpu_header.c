@@ -41,12 +41,6 @@ static void print_pool(Header *header, const char *prefix) {
                task, pool, task, pool);
 }
 
-static void print_function(Header *header, const CFunction *function, const char *comment) {
-    text_print(&header->text, "\n");
-    header_comment(header, "%s", comment);
-    header_prototype(header, function);
-}
-
 static void print_macro(Header *header, const Routine *routine, const char *ending, int64_t value,
                         const char *comment) {
     header_comment(header, "%s", comment);
@@ -92,30 +86,24 @@ static void print_routine(Header *header, const CpuRoutine *built, const Compile
     const Routine *routine = built->routine;
     const Interface *all = &built->interface;
     header_introduce(header, routine);
-    print_function(header, &all->scratch_bytes,
-                   "Enough scratch for these sizes and any smaller ones, or 0 if they are bad.");
+    header_function(header, &all->scratch_bytes, ABOUT_SCRATCH_BYTES);
     print_limit(header, built, false);
-    print_function(header, &all->result_counts,
-                   "Tells how many elements each result has. Any of the pointers may be NULL.");
+    header_function(header, &all->result_counts, ABOUT_RESULT_COUNTS);
     if (routine->has_weights) {
-        print_function(header, &all->packed_bytes,
-                       "The room that the packed weights need, or 0 if the sizes are bad.");
+        header_function(header, &all->packed_bytes,
+                        "The room that the packed weights need, or 0 if the sizes are bad.");
         print_limit(header, built, true);
-        print_function(header, &all->pack,
-                       "Packs the weights, which are then no longer needed. `packed` needs no "
-                       "alignment, and must stay where it is. Any number of calls may share it.");
+        header_function(header, &all->pack,
+                        "Packs the weights, which are then no longer needed. `packed` needs no "
+                        "alignment, and must stay where it is. Any number of calls may share it.");
     }
-    print_function(header, &all->call,
-                   routine->is_backward
-                       ? "Given the incoming gradient in_d_R of each float result R, computes the "
-                         "results and the gradients."
-                       : "Computes the results.");
+    header_function(header, &all->call, about_call(routine));
     if (all->parallel.name)
-        print_function(header, &all->parallel,
-                       job_format(header->text.job,
-                                  "The same on up to %d threads, as many as the work is worth. "
-                                  "Without a pool it runs on the calling thread.",
-                                  built->editions.items[0]->target->threads));
+        header_function(header, &all->parallel,
+                        job_format(header->text.job,
+                                   "The same on up to %d threads, as many as the work is worth. "
+                                   "Without a pool it runs on the calling thread.",
+                                   built->editions.items[0]->target->threads));
     text_print(&header->text, "\n");
     print_macro(
         header, routine, "STACK_BYTES", stack_bytes(built, compiled),
@@ -125,7 +113,7 @@ static void print_routine(Header *header, const CpuRoutine *built, const Compile
 OutputFile cpu_header(const CpuBuild *build, const CompiledBundle *compiled) {
     Header header = {.text.job = build->job, .request = build->request};
     header_begin(&header, about(build));
-    print_function(
+    header_function(
         &header, &build->init,
         "Readies scratch for any of the functions here, and notes in it which of their "
         "code suits this processor. It needs no alignment, and must stay where it is. It "

@@ -58,10 +58,6 @@ void add_size_parameters(CFunction *function, const Routine *routine, bool only_
     add_inputs(function, routine, false, only_of_weights);
 }
 
-void add_integer_parameters(CFunction *function, const Routine *routine, bool only_of_weights) {
-    add_inputs(function, routine, true, only_of_weights);
-}
-
 void add_port_parameters(CFunction *function, const Routine *routine, PortKind kind) {
     Job *job = routine->graph->job;
     FOR_EACH (port, routine->ports) {
@@ -75,6 +71,41 @@ void add_port_parameters(CFunction *function, const Routine *routine, PortKind k
                  (CParameter){type, port->c_name, port_comment(routine, port),
                               is_value ? ELEMENTS[port->dtype].llvm : "ptr"});
     }
+}
+
+// RISC-V wants an int extended to the whole register.
+CFunction giving_status(const char *name) {
+    return (CFunction){.name = name, .c_type = "int", .llvm_type = "signext i32"};
+}
+
+CFunction giving_bytes(const char *name) {
+    return (CFunction){.name = name, .c_type = "size_t", .llvm_type = "ptr"};
+}
+
+void add_word(Job *job, CFunction *function, const char *c_type, const char *name) {
+    VEC_PUSH(job, function->parameters, (CParameter){c_type, name, NULL, "ptr"});
+}
+
+void add_input_parameters(CFunction *function, const Routine *routine, bool only_of_weights) {
+    add_size_parameters(function, routine, only_of_weights);
+    add_inputs(function, routine, true, only_of_weights);
+}
+
+CFunction scratch_bytes_function(const Routine *routine) {
+    CFunction function =
+        giving_bytes(job_format(routine->graph->job, "%s_scratch_bytes", routine->name));
+    add_input_parameters(&function, routine, false);
+    return function;
+}
+
+CFunction result_counts_function(const Routine *routine) {
+    Job *job = routine->graph->job;
+    CFunction function = giving_status(job_format(job, "%s_result_counts", routine->name));
+    add_input_parameters(&function, routine, false);
+    FOR_EACH (port, routine->ports)
+        if (port->kind == PORT_RESULT)
+            add_word(job, &function, "size_t *", port->c_name);
+    return function;
 }
 
 // Names.
@@ -228,6 +259,19 @@ void header_prototype(Header *header, const CFunction *function) {
             text_print(text, "%s", declared);
     }
     text_print(text, "\n");
+}
+
+void header_function(Header *header, const CFunction *function, const char *comment) {
+    text_print(&header->text, "\n");
+    header_comment(header, "%s", comment);
+    header_prototype(header, function);
+}
+
+const char *about_call(const Routine *routine) {
+    return routine->is_backward
+               ? "Given the incoming gradient in_d_R of each float result R, computes the "
+                 "results and the gradients."
+               : "Computes the results.";
 }
 
 const char *path_ending_in(Job *job, const char *path, const char *ending) {

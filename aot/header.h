@@ -41,8 +41,22 @@ const char *header_element_type(DType dtype);
 // These append the parameters that stand for a routine's inputs or ports. A size_t has the LLVM
 // type of a pointer, which is as wide and is passed alike.
 void add_size_parameters(CFunction *function, const Routine *routine, bool only_of_weights);
-void add_integer_parameters(CFunction *function, const Routine *routine, bool only_of_weights);
+void add_input_parameters(CFunction *function, const Routine *routine, bool only_of_weights);
 void add_port_parameters(CFunction *function, const Routine *routine, PortKind kind);
+void add_word(Job *job, CFunction *function, const char *c_type, const char *name);
+
+// Without parameters.
+CFunction giving_status(const char *name);
+CFunction giving_bytes(const char *name);
+
+// The functions that every routine has, and what their comments say.
+CFunction scratch_bytes_function(const Routine *routine);
+CFunction result_counts_function(const Routine *routine);
+#define ABOUT_SCRATCH_BYTES \
+    "Enough scratch for these sizes and any smaller ones, or 0 if they are bad."
+#define ABOUT_RESULT_COUNTS \
+    "Tells how many elements each result has. Any of the pointers may be NULL."
+const char *about_call(const Routine *routine);
 
 // Returns the name, and fails if the header has it already or C reserves it.
 const char *header_declare(Header *header, const char *name);
@@ -60,6 +74,7 @@ void header_comment(Header *header, const char *format, ...) PRINTF_LIKE(2, 3);
 void header_introduce(Header *header, const Routine *routine);
 
 void header_prototype(Header *header, const CFunction *function);
+void header_function(Header *header, const CFunction *function, const char *comment);
 
 OutputFile header_finish(Header *header);
 

@@ -1,24 +1,6 @@
 // The functions that an output for a CPU has. Its header and its code are both printed from these.
 #include "aot/cpu.h"
 
-// RISC-V wants an int extended to the whole register.
-static CFunction giving_status(const char *name) {
-    return (CFunction){.name = name, .c_type = "int", .llvm_type = "signext i32"};
-}
-
-static CFunction giving_bytes(const char *name) {
-    return (CFunction){.name = name, .c_type = "size_t", .llvm_type = "ptr"};
-}
-
-static void add_word(Job *job, CFunction *function, const char *c_type, const char *name) {
-    VEC_PUSH(job, function->parameters, (CParameter){c_type, name, NULL, "ptr"});
-}
-
-static void add_inputs(CFunction *function, const Routine *routine, bool only_of_weights) {
-    add_size_parameters(function, routine, only_of_weights);
-    add_integer_parameters(function, routine, only_of_weights);
-}
-
 CFunction init_function(Job *job, const char *prefix) {
     CFunction init = giving_status(job_format(job, "%s_init_scratch", prefix));
     add_word(job, &init, "void *", "scratch");
@@ -37,26 +19,21 @@ static void add_call_parameters(Job *job, CFunction *function, const Routine *ro
 
 static void add_packing(Job *job, Interface *all, const Routine *routine) {
     all->packed_bytes = giving_bytes(job_format(job, "%s_packed_bytes", routine->name));
-    add_inputs(&all->packed_bytes, routine, true);
+    add_input_parameters(&all->packed_bytes, routine, true);
     all->pack = giving_status(job_format(job, "%s_pack", routine->name));
     add_word(job, &all->pack, "void *", "packed");
     add_word(job, &all->pack, "size_t ", "bytes");
-    add_inputs(&all->pack, routine, true);
+    add_input_parameters(&all->pack, routine, true);
     add_port_parameters(&all->pack, routine, PORT_WEIGHT);
 }
 
 Interface make_interface(const Routine *routine, bool takes_threads) {
     Job *job = routine->graph->job;
     Interface all = {
-        .scratch_bytes = giving_bytes(job_format(job, "%s_scratch_bytes", routine->name)),
-        .result_counts = giving_status(job_format(job, "%s_result_counts", routine->name)),
+        .scratch_bytes = scratch_bytes_function(routine),
+        .result_counts = result_counts_function(routine),
         .call = giving_status(routine->name),
     };
-    add_inputs(&all.scratch_bytes, routine, false);
-    add_inputs(&all.result_counts, routine, false);
-    FOR_EACH (port, routine->ports)
-        if (port->kind == PORT_RESULT)
-            add_word(job, &all.result_counts, "size_t *", port->c_name);
     if (routine->has_weights)
         add_packing(job, &all, routine);
     add_call_parameters(job, &all.call, routine);

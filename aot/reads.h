@@ -1,0 +1,19 @@
+// What the functions of a loop program reach.
+#ifndef FUSEC_AOT_READS_H
+#define FUSEC_AOT_READS_H
+
+#include "aot/routine.h"
+#include "ir/loop.h"
+
+typedef struct {
+    bool *buffers; // by port
+    bool scratch;
+} Reads;
+
+// Of `entry`, which may be NULL, and of all that it calls.
+Reads find_reads(const Routine *routine, const LoopFunction *entry);
+
+// Whether `function` of the program is `entry`, or is called from it.
+bool function_is_within(const LoopFunction *function, const LoopFunction *entry);
+
+#endif
