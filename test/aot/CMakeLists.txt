@@ -1,0 +1,12 @@
+find_program(CXX_PROGRAM c++)
+if(NOT FUSEC_PYTHON OR NOT CXX_PROGRAM)
+  fusec_tests_off("tests of fusec build" "Python with NumPy and pytest, and a C++ compiler")
+  return()
+endif()
+
+# Those in targets/ need emulators, and scripts/test-targets runs them.
+add_test(NAME aot
+         COMMAND ${PROJECT_SOURCE_DIR}/test/isolated ${PROJECT_SOURCE_DIR}/test/python/run numpy
+                 ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${CMAKE_CURRENT_SOURCE_DIR}/targets)
+set_tests_properties(aot PROPERTIES ENVIRONMENT
+                     "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH};PYTHONDONTWRITEBYTECODE=1")

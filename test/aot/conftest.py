@@ -1,0 +1,8 @@
+import pytest
+
+pytest.register_assert_rewrite("built")
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,189 @@
+"""One library for each target, run under an emulator. scripts/test-targets installs what it needs."""
+
+import dataclasses
+import functools
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from built import (
+    MODEL,
+    Header,
+    Status,
+    assert_close,
+    by_parameter,
+    gru_arguments,
+    random,
+    reference,
+    run,
+)
+from machines import LLVM, MACHINES, Program
+
+SIZES = {"T": 9, "B": 2, "I": 5, "H": 20, "N": 37, "R": 4}
+GRU = gru_arguments(9, 2, 5, 20)
+INCOMING = {"y": random(9, 2, 20), "h_n": random(2, 20) / 2}
+
+# Each call: its function, the function that it stands for, and its arguments.
+CALLS = {
+    "recur": ("recur", GRU),
+    "baked": ("recur", GRU),
+    "fir": ("fir", {"samples": random(37), "past": random(4), "taps": random(5)}),
+    "look_up": ("look_up", {"index": np.arange(37) % 4, "table": random(4, 3)}),
+    "mixed": (
+        "mixed",
+        {
+            "v": random(37),
+            "wide": random(37, dtype="f8") * 3,
+            "half": random(37, dtype="f2"),
+            "whole": np.arange(-18, 19) * 123456789012,
+            "small": np.arange(37, dtype="i1") * 7,
+            "gain": np.float32(0.5),
+            "seed": np.int64(2**40 + 7),
+        },
+    ),
+}
+
+SOURCE = f"""
+import "{MODEL}"
+fn baked(x: [T, B, I], h: [B, H], k_ih, k_hh, k) -> (y, h_n) {{ return recur(x, h, k_ih, k_hh, k) }}
+"""
+
+
+@functools.cache
+def expected(function):
+    return reference(MODEL, function, CALLS[function][1])
+
+
+def values_for(arguments, results):
+    empty = {name: np.zeros_like(x) for name, x in results.items()}
+    return by_parameter(SIZES, arguments, empty)
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    @functools.cache
+    def once(flags, backward=False) -> Path:
+        folder = tmp_path_factory.mktemp("built")
+        (folder / "all.fuse").write_text(SOURCE)
+        np.savez(folder / "k.npz", k_ih=GRU["w_ih"], k_hh=GRU["w_hh"], k=GRU["b"])
+        chosen = [f"--fn={name}" for name in (*CALLS, "scale")] + ["--inputs=k.npz", "--threads=2"]
+        if backward:
+            chosen = ["--fn=recur", "--grad", "--checkpoint", "--dim=B=2", "--dim=I=5"]
+        run("fusec", "build", "all.fuse", *chosen, "--dim=H=20", *flags, "-o", "m.a", cwd=folder)
+        return folder / "m.a"
+
+    return once
+
+
+@pytest.fixture(params=MACHINES)
+def machine(request):
+    return MACHINES[request.param]
+
+
+def start(library) -> Program:
+    program = Program(Header(library.with_suffix(".h")))
+    program.call("init_scratch")
+    program.call("recur_pack", **by_parameter(SIZES, GRU, {}))
+    return program
+
+
+def check(program, outcome, name, results):
+    assert outcome.status == Status.OK and outcome.kept_mode, name
+    assert_close(outcome.results, results)
+    assert outcome.stack_bytes <= program.header.macros[f"M_{name.upper()}_STACK_BYTES"] < 16384
+
+
+def test_results(machine, build):
+    library = build(machine.flags)
+    program = start(library)
+    places = {
+        name: program.call(name, **values_for(arguments, expected(function)))
+        for name, (function, arguments) in CALLS.items()
+    }
+    outcomes = program.run(machine, library)
+    for name, place in places.items():
+        check(program, outcomes[place], name, expected(CALLS[name][0]))
+    assert outcomes[places["recur"]].stack_bytes > 0
+
+
+def test_gradients(machine, build):
+    library = build(machine.flags, backward=True)
+    program, wanted = start(library), reference(MODEL, "recur", GRU, INCOMING)
+    given = GRU | {f"d_{name}": x for name, x in INCOMING.items()}
+    program.call("recur_backward", **values_for(given, wanted))
+    check(program, program.run(machine, library)[-1], "recur_backward", wanted)
+
+
+def test_streaming_gives_the_same_bits(machine, build):
+    library = build(machine.flags)
+    program, state = start(library), GRU["h"].copy()
+    values = values_for(GRU, expected("recur"))
+    first = program.call("recur", **values)
+    for block in np.split(GRU["x"], [1, 3]):
+        y = np.zeros((len(block), 2, 20), "f4")
+        changes = {"dim_T": len(block), "in_x": block, "in_h": state, "out_y": y, "out_h_n": state}
+        program.call("recur", **values | changes)
+    whole, *blocks = (outcome.results for outcome in program.run(machine, library)[first:])
+    assert whole["y"].any() and whole["y"].tobytes() == b"".join(b["y"].tobytes() for b in blocks)
+    assert whole["h_n"].tobytes() == blocks[-1]["h_n"].tobytes()
+
+
+def test_statuses_and_the_floating_point_mode(machine, build):
+    library = build(machine.flags)
+    program = start(library)
+    values = values_for(CALLS["look_up"][1], expected("look_up"))
+    is_narrow = re.search("cortex|wasm", "".join(machine.flags))
+    first = program.call("look_up", **values | {"in_index": np.arange(37) << 32})
+    program.call("look_up", **values | {"dim_N": 2**28 if is_narrow else 2**60})
+    program.call("look_up", **values | {"in_table": values["out_rows"]})
+    p, q = np.array([1e-20, 1.1], "f4"), np.array([1e-20, 1.7], "f4")
+    program.call("scale", dim_N=2, in_p=p, in_q=q, out_product=np.zeros(2, "f4"))
+
+    outcomes = program.run(machine, library)[first:]
+    statuses = [Status.BAD_DATA, Status.BAD_SIZE, Status.BAD_POINTER, Status.OK]
+    assert [outcome.status for outcome in outcomes] == statuses
+    assert all(outcome.kept_mode for outcome in outcomes)
+    nearest = p * q
+    assert nearest[1] > float(p[1]) * float(q[1])
+    if not re.search("riscv|wasm", "".join(machine.flags)):
+        nearest[0] = 0
+    assert outcomes[-1].results["product"].tobytes() == nearest.tobytes()
+
+
+def test_symbols_and_sections(machine, build):
+    """Only a microcontroller needs helpers: for 64-bit integers, and for f64."""
+    is_cortex = "cortex" in "".join(machine.flags)
+    allowed = r"__aeabi_(memcpy|u?ldivmod|u?l2[fd]|[fd]2u?[il]z|u?i2d|f2d|d2f|d(add|sub|mul|div|cmp..))"
+    for library in (build(machine.flags), build(machine.flags, backward=True)):
+        undefined = set(re.findall(r" U (\S+)", run(f"llvm-nm-{LLVM}", library)))
+        undefined -= {"memcpy", "__stack_pointer", "__indirect_function_table"}
+        assert not [name for name in undefined if not (is_cortex and re.fullmatch(allowed, name))]
+        listing = run(f"llvm-readobj-{LLVM}", "--sections", library)
+        assert re.search(r"\.rodata", listing)
+        assert not re.search(r"SHF_WRITE|Name: \.(data|bss)", listing)
+
+
+def test_x86_holds_three_variants_and_runs_the_best(build):
+    library = build(MACHINES["x86-64"].flags)
+    assert {"xmm", "ymm", "zmm"} <= set(re.findall(r"%(.mm)", run("objdump", "-d", library)))
+    program = start(library)
+    program.call("baked", **values_for(GRU, expected("recur")))
+    log = library.with_name("log")
+    for cpu, variant in {"qemu64": "", "Haswell,-fma": "", "Haswell": "-v3"}.items():
+        emulator = ("qemu-x86_64", "-cpu", cpu, "-d", "in_asm", "-D", log)
+        program.run(dataclasses.replace(MACHINES["x86-64"], emulator=emulator), library)
+        assert set(re.findall(r"m_baked\.x86-64(.*?)\.fusec", log.read_text())) == {variant}
+
+
+def test_code_for_a_later_processor_is_refused():
+    run("fusec", "build", MODEL, "--fn", "scale", "--cpu", "x86-64-v3", "-o", "m.o")
+    program = Program(Header("m.h"))
+    program.call("init_scratch")
+    for name, status in {"x86-64": Status.BAD_PROCESSOR, "x86-64-v3": Status.OK}.items():
+        assert program.run(MACHINES[name], Path("m.o").resolve())[0].status == status
+
+
+def test_wasm_has_vectors(build):
+    library = build(MACHINES["wasm32"].flags)
+    assert "f32x4.mul" in run(f"llvm-objdump-{LLVM}", "-d", library)

@@ -1,0 +1,261 @@
+"""What was built gives the reference's results, and refuses a bad call."""
+
+import ctypes
+import itertools
+import platform
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from built import MODEL, Library, Status, area, gru_arguments, random, reference
+
+X86 = platform.machine() == "x86_64"
+ONE_CPU = ["--cpu", "x86-64"] if X86 else []  # a third of the time to build
+SIZES = {"T": 70, "B": 3, "I": 5, "H": 20}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("model"))
+        return Library(MODEL, "--fn", "recur", "--fn", "fir", "--fn", "look_up", "--fn", "scale")
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return reference(MODEL, "recur", gru_arguments(*SIZES.values()))
+
+
+@pytest.fixture
+def values(model, expected):
+    return model.prepare("recur", SIZES, gru_arguments(*SIZES.values()), expected)
+
+
+def library_of(source, *arguments):
+    Path("own.fuse").write_text(source)
+    return Library("own.fuse", *ONE_CPU, *arguments)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (0, 2, 3, 4), (3, 0, 3, 4), (9, 13, 33, 47)])
+def test_any_sizes(model, shape):
+    arguments = gru_arguments(*shape)
+    sizes = dict(zip(SIZES, shape, strict=True))
+    model.agrees("recur", sizes, arguments, reference(MODEL, "recur", arguments))
+
+
+def test_packed_weights_are_no_longer_needed(model, values, expected):
+    assert model.header.names("m_recur_pack", "in_") == ["w_ih", "w_hh"]
+    values["in_w_ih"][:] = values["in_w_hh"][:] = np.nan
+    model.check("recur", values, expected)
+
+
+def test_weights_of_run_time_sizes_are_not_packed_again_by_a_call(model):
+    sizes = {"dim_T": 1, "dim_B": 1, "dim_I": 512, "dim_H": 512}
+    assert model("recur_scratch_bytes", **sizes) < model("recur_packed_bytes", **sizes) / 20
+
+
+@pytest.mark.parametrize("how", ["baked", "mixed", "named", "unpacked"])
+def test_other_ways_to_give_weights(how, expected):
+    arguments = gru_arguments(*SIZES.values())
+    np.savez("all.npz", **{name: arguments[name] for name in ("w_ih", "w_hh", "b")})
+    flags, packed, given = {
+        "baked": (["--inputs", "all.npz"], None, ["x", "h"]),
+        "mixed": (["w_ih=all.npz:w_ih", "--weights", "w_hh", *ONE_CPU], ["w_hh"], ["x", "h", "b"]),
+        "named": (["--weights", "b,w_hh", *ONE_CPU], ["w_hh", "b"], ["x", "h", "w_ih"]),
+        "unpacked": (["--weights", "none", *ONE_CPU], None, [*arguments]),
+    }[how]
+    library = Library(MODEL, "--fn", "recur", *flags)
+    assert library.header.names("m_recur", "in_") == given
+    assert ("m_recur_pack" in library.header.functions) == bool(packed)
+    assert not packed or library.header.names("m_recur_pack", "in_") == packed
+    library.agrees("recur", SIZES, arguments, expected)
+
+
+def test_blocks_of_any_length_give_the_bits_of_one_call(model, values):
+    start = values["in_h"].copy()
+    assert model("recur", **values) == Status.OK
+    x, y = values["in_x"], np.zeros((70, 3, 20), "f4")
+    for lengths in ([1] * 70, [2, 0, 5, 17, 46], [69, 1]):
+        state = start.copy()
+        for at, end in itertools.pairwise([0, *itertools.accumulate(lengths)]):
+            block = {"dim_T": end - at, "in_x": x[at:], "out_y": y[at:]}
+            assert model("recur", **values | block | {"in_h": state, "out_h_n": state}) == Status.OK
+        assert y.tobytes() == values["out_y"].tobytes()
+        assert state.tobytes() == values["out_h_n"].tobytes()
+
+
+@pytest.mark.parametrize("count", [1, 2, 50])
+def test_state_in_place_that_needs_a_copy(model, count):
+    arguments = {"samples": random(count), "past": random(4), "taps": random(5)}
+    expected = reference(MODEL, "fir", arguments)
+    values = model.prepare("fir", {"N": count}, arguments, expected)
+    model.check("fir", values | {"out_latest": values["in_past"]}, expected)
+
+
+def test_scratch_is_enough_for_all_smaller_sizes(model):
+    most = {"T": 300, "B": 128, "I": 2, "H": 4}
+    like = {"y": np.empty((300, 128, 4), "f4"), "h_n": np.empty((128, 4), "f4")}
+    values = model.prepare("recur", most, gru_arguments(*most.values()), like)
+    for steps, rows in itertools.product([1, 3, 300], range(129)):
+        assert model("recur", **values | {"dim_T": steps, "dim_B": rows}) == Status.OK
+
+
+def test_macros_are_enough_for_any_call(expected):
+    library = Library(MODEL, "--fn", "recur", "--dim", "B=3", "--dim", "I=5", "--dim", "H=20")
+    macros = library.header.macros
+    assert macros["M_RECUR_SCRATCH_BYTES"] == library("recur_scratch_bytes", dim_T=10**12)
+    assert macros["M_RECUR_PACKED_BYTES"] == library("recur_packed_bytes")
+    library.agrees("recur", SIZES, gru_arguments(*SIZES.values()), expected)
+
+
+def test_no_macro_for_what_has_no_limit(model):
+    assert not {"M_RECUR_SCRATCH_BYTES", "M_RECUR_PACKED_BYTES"} & model.header.macros.keys()
+
+
+@pytest.mark.parametrize("flags", [[], ["--checkpoint", "--wrt", "w_hh,h"]])
+def test_backward(flags):
+    arguments = gru_arguments(11, 2, 3, 4)
+    incoming = {"y": random(11, 2, 4), "h_n": random(2, 4) / 2}
+    library = Library(MODEL, "--fn", "recur", "--dim", "H=4", "--grad", *flags, *ONE_CPU)
+    gradients = library.header.names("m_recur_backward", "out_grad_")
+    assert gradients == (["h", "w_hh"] if flags else [*arguments])
+    given = arguments | {f"d_{name}": x for name, x in incoming.items()}
+    expected = reference(MODEL, "recur", arguments, incoming)
+    library.agrees("recur_backward", {"T": 11, "B": 2, "I": 3}, given, expected)
+
+
+def test_a_run_time_size_never_broadcasts():
+    source = "fn add(a, b, c) { return a + b + c }"
+    library = library_of(source, "a=f32[N,3]", "b=f32[M,K]", "c=f32[1,1]")
+    assert library.header.names("m_add", "dim_") == ["N"]
+    assert "Built with M = N, K = 3." in library.header.text
+
+
+def test_integers_decide_sizes_and_must_agree_with_them():
+    source = "fn f(x: [N], n: i64, m: i64) -> (y) { return x[:n] + reshape(x, (m,))[:n] }"
+    library = library_of(source)
+    x = random(5)
+    values = library.prepare("f", {"N": 5}, {"x": x, "n": 3, "m": 5}, {"y": x[:3]})
+    library.check("f", values, {"y": 2 * x[:3]})
+    assert library("f", **values | {"in_m": 6}) == Status.BAD_SIZE
+
+
+def test_sizes_that_the_function_cannot_take():
+    library = library_of("fn f(x: [N]) -> (y) { a, b = chunk(x, 2); return a[2] + b }")
+    assert library.header.text.count("A call needs") == 2
+    accepted = [n for n in range(-2, 11) if library("f_scratch_bytes", dim_N=n)]
+    assert accepted == [6, 8, 10]
+
+
+def refusals(values):
+    x, y, scratch, packed = (values[name] for name in ("in_x", "out_y", "scratch", "packed"))
+    moved = area(packed.size + 1)[1:]
+    moved[:] = packed
+    return {
+        Status.BAD_SIZE: [
+            {"dim_T": -1},
+            {"dim_T": -1, "dim_B": -1},
+            {"dim_B": 2**62},
+            {"dim_T": 2**32, "dim_B": 2**32},
+            {"dim_H": -(2**63)},
+        ],
+        Status.BAD_POINTER: [
+            {"in_x": None},
+            {"out_h_n": None},
+            {"in_x": x.ctypes.data + 2},
+            {"in_h": y[1:]},
+            {"in_x": y},
+            {"out_h_n": y},
+            {"out_h_n": values["in_b"]},
+            {"out_h_n": values["in_h"].ctypes.data + 4},
+            {"out_h_n": scratch[63 + 64 :]},
+        ],
+        Status.BAD_SCRATCH: [{"scratch": None}, {"scratch": area(4096)}, {"scratch": packed}],
+        Status.BAD_PACKED: [
+            {"packed": None},
+            {"packed": area(4096)},
+            {"packed": scratch},
+            {"packed": moved},
+            {"dim_I": 4},
+        ],
+    }
+
+
+def test_a_bad_call_is_refused_and_writes_nothing(model, values, expected):
+    for status, changes in refusals(values).items():
+        for change in changes:
+            assert model("recur", **values | change) == status, change
+    assert model("recur", **values | {"scratch": model.scratch(1000)}) == Status.BAD_SCRATCH
+    assert (values["out_y"] == 99).all() and (values["out_h_n"] == 99).all()
+    model.check("recur", values, expected)
+
+
+def test_bad_sizes_and_room_in_the_other_functions(model, values):
+    bad = values | {"dim_H": -1, "bytes": 10**6}
+    assert model("recur_scratch_bytes", **bad) == model("recur_packed_bytes", **bad) == 0
+    assert model("recur_pack", **bad) == model("recur_result_counts", **bad) == Status.BAD_SIZE
+    assert model("recur_result_counts", **values | {"out_y": None, "out_h_n": None}) == Status.OK
+    assert model("init_scratch", scratch=None, bytes=4096) == Status.BAD_SCRATCH
+    assert model("init_scratch", scratch=area(126), bytes=126) == Status.BAD_SCRATCH
+    assert model("recur_pack", **values | {"in_w_hh": None, "bytes": 10}) == Status.BAD_POINTER
+    assert model("recur_pack", **values, bytes=1000) == Status.BAD_PACKED
+    assert model("recur", **values) == Status.BAD_PACKED
+
+
+@pytest.mark.parametrize("index", [-1, 4, 2**40])
+def test_a_bad_index_is_a_status_and_is_then_forgotten(model, index):
+    arguments = {"index": np.array([0, index, 3]), "table": random(4, 3)}
+    expected = {"rows": arguments["table"][[0, 2, 3]]}
+    values = model.prepare("look_up", {"N": 3, "R": 4}, arguments, expected)
+    assert model("look_up", **values) == Status.BAD_DATA
+    arguments["index"][1] = 2
+    model.check("look_up", values, expected)
+
+
+def test_subnormals_are_flushed_only_within_the_call(model):
+    p, q = np.array([1e-20, 1e-40], "f4"), np.array([1e-20, 1e10], "f4")
+    values = model.prepare("scale", {"N": 2}, {"p": p, "q": q}, {"product": p})
+    assert model("scale", **values) == Status.OK
+    assert not values["out_product"].any() and (p * q).all()
+
+
+class Pool:
+    """Python's threads, of which it grants at most `most`."""
+
+    TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_int)
+    RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, TASK, ctypes.c_void_p, ctypes.c_int)
+
+    def __init__(self, most):
+        self.most, self.asked, self.waits = most, 0, []
+        self.callbacks = [self.RUN(self.run), self.TASK(self.wait)]
+        addresses = [ctypes.cast(callback, ctypes.c_void_p).value for callback in self.callbacks]
+        self.fields = np.array([*addresses, 1234], np.uintp)
+
+    def run(self, _, task, task_data, threads):
+        self.asked, count = threads, min(threads, self.most)
+        self.barrier = threading.Barrier(count, timeout=60)
+        team = [threading.Thread(target=task, args=(task_data, i, count)) for i in range(count)]
+        for thread in team:
+            thread.start()
+        for thread in team:
+            thread.join()
+
+    def wait(self, data, thread, threads):
+        self.waits.append((data, thread, threads))
+        self.barrier.wait()
+
+
+def test_the_callers_threads():
+    arguments = gru_arguments(12, 1, 4, 400)
+    expected = reference(MODEL, "recur", arguments)
+    sizes = ["--dim", "B=1", "--dim", "H=400"]
+    library = Library(MODEL, "--fn", "recur", *sizes, "--threads", "3", *ONE_CPU)
+    values = library.prepare("recur", {"T": 12, "I": 4}, arguments, expected)
+    library.check("recur_parallel", values | {"pool": None}, expected)
+    alone = values["out_y"].tobytes()
+    for most in (3, 2):
+        pool, values["out_y"][:] = Pool(most), 0
+        library.check("recur_parallel", values | {"pool": pool.fields}, expected)
+        assert pool.asked == 3 and set(pool.waits) == {(1234, i, most) for i in range(most)}
+        assert values["out_y"].tobytes() == alone
