@@ -81,6 +81,19 @@ target_compile_definitions(gpu_sim_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}")
 stand_in(cublas ${cuda_major} cublas.c)
 target_link_libraries(gpu_sim_cublas PRIVATE gpu_sim_cuda)
 
+if(FUSEC_HAS_CUDNN)
+  foreach(part IN ITEMS cnn ops graph)
+    find_library(REAL_CUDNN_${part} NAMES cudnn_${part} libcudnn_${part}.so.9
+                 HINTS ${CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+    list(APPEND real_cudnn ${REAL_CUDNN_${part}})
+  endforeach()
+endif()
+if(real_cudnn AND NOT real_cudnn MATCHES NOTFOUND)
+  stand_in(cudnn 9 cudnn/algorithms.c cudnn/call.c cudnn/convolution.c cudnn/handle.c
+           cudnn/pooling.c)
+  target_link_libraries(gpu_sim_cudnn PRIVATE gpu_sim_cuda ${real_cudnn})
+endif()
+
 if(COMMAND fusec_unit_test)
   add_subdirectory(tests)
 endif()

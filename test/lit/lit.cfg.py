@@ -18,6 +18,11 @@ config.test_source_root = os.path.dirname(__file__)
 config.substitutions.append(("%python", shlex.quote(config.python)))
 config.substitutions.append(("%root", shlex.quote(config.fusec_root)))
 
+if config.gpu_sim:
+    config.available_features.add("gpu-sim")
+    config.substitutions.append(("%gpu-sim", shlex.join(config.gpu_sim.split(";"))))
+    config.environment["GPU_SIM_STORE"] = os.environ.get("GPU_SIM_STORE", "")
+
 cache = tempfile.mkdtemp(prefix="fusec-lit-")
 atexit.register(shutil.rmtree, cache, ignore_errors=True)
 config.environment["FUSEC_CACHE_DIR"] = cache

@@ -71,7 +71,7 @@ static const char *translate_shared(FILE *out, const char *type) {
     const char *bracket = find(type, '['), *name = bracket;
     while (is_name_char(name[-1]))
         name--;
-    fprintf(out, "#define %.*s ((%.*s *)machine.shared)", (int)(bracket - name), name,
+    fprintf(out, "#define %.*s ((%.*s *)::gpu_sim::machine.shared)", (int)(bracket - name), name,
             (int)(name - type), type);
     return find(bracket, ';') + 1;
 }

@@ -1,8 +1,11 @@
 // CUDA C's own words for a host compiler, as far as generated kernels use them. It includes no
 // system header, which would take longer to compile than most kernels.
-#include "machine.h"
 
+// All that is not CUDA's is in this namespace, so that a kernel may use any name.
+namespace gpu_sim {
+#include "machine.h"
 extern "C" __attribute__((visibility("protected"))) Machine machine;
+}
 
 #define __device__
 #define __global__
@@ -10,20 +13,20 @@ extern "C" __attribute__((visibility("protected"))) Machine machine;
 #define __launch_bounds__(...)
 #define __align__(bytes)
 
-#define threadIdx machine.thread
-#define blockIdx machine.block
-#define blockDim machine.block_size
-#define gridDim machine.grid_size
+#define threadIdx ::gpu_sim::machine.thread
+#define blockIdx ::gpu_sim::machine.block
+#define blockDim ::gpu_sim::machine.block_size
+#define gridDim ::gpu_sim::machine.grid_size
 
 #define UNCHECKED __attribute__((no_sanitize_address))
 
 // Mathematics is the host's, which is mostly the more exact.
 
 #define IN_BOTH_WIDTHS(name, ...)                                                                  \
-    namespace narrow { using T = float; extern "C" T name##f(__VA_ARGS__); }                       \
-    namespace wide { using T = double; extern "C" T name(__VA_ARGS__); }                           \
-    using narrow::name##f;                                                                         \
-    using wide::name;
+    namespace gpu_sim::narrow { using T = float; extern "C" T name##f(__VA_ARGS__); }              \
+    namespace gpu_sim::wide { using T = double; extern "C" T name(__VA_ARGS__); }                  \
+    using gpu_sim::narrow::name##f;                                                                \
+    using gpu_sim::wide::name;
 
 IN_BOTH_WIDTHS(ceil, T)
 IN_BOTH_WIDTHS(copysign, T, T)
@@ -66,19 +69,24 @@ void ptx_cvt_rn_f16_f32(unsigned short &result, float value);
 void ptx_cvt_rn_bf16_f32(unsigned short &result, float value);
 void ptx_atom_release_gpu_add_u32(unsigned &before, unsigned *word, unsigned value);
 void ptx_ld_acquire_gpu_u32(unsigned &result, const unsigned *word);
-void wait_for_block(WaitSite site);
-unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,
-                                    int lane);
 }
 
 // One thread runs at a time, so all see stores in one order.
 #define __threadfence() ((void)0)
 #define __threadfence_system() ((void)0)
 
-#define WAIT_SITE (WaitSite{__LINE__, __builtin_return_address(0)})
-#define __syncthreads() wait_for_block(WAIT_SITE)
+#define WAIT_SITE (::gpu_sim::WaitSite{__LINE__, __builtin_return_address(0)})
+#define __syncthreads() ::gpu_sim::wait_for_block(WAIT_SITE)
 #define __shfl_xor_sync(mask, value, distance)                                                     \
-    value_of_lane(WAIT_SITE, mask, value, machine.lane ^ (distance))
+    ::gpu_sim::value_of_lane(WAIT_SITE, mask, value, ::gpu_sim::machine.lane ^ (distance))
+
+namespace gpu_sim {
+
+extern "C" {
+void wait_for_block(WaitSite site);
+unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,
+                                    int lane);
+}
 
 template <class T> UNCHECKED T value_of_lane(WaitSite site, unsigned mask, T value, int lane) {
     union {
@@ -89,8 +97,6 @@ template <class T> UNCHECKED T value_of_lane(WaitSite site, unsigned mask, T val
     word.bits = exchange_in_warp(site, mask, word.bits, lane);
     return word.value;
 }
-
-// The driver ends the source with KERNEL_ENTRY(name) for each kernel.
 
 template <class Next, class... Rest, class Kernel, class... Read>
 UNCHECKED void read_and_call(Kernel kernel, const char *at, Read... read) {
@@ -113,6 +119,9 @@ constexpr KernelEntry describe_kernel(void (*)(Parameters...)) {
     return {run_kernel<kernel, Parameters...>, sizeof...(Parameters), {sizeof(Parameters)...}};
 }
 
+} // namespace gpu_sim
+
+// The driver ends the source with this for each kernel.
 #define KERNEL_ENTRY(name)                                                                         \
-    extern "C" __attribute__((visibility("default"))) constexpr KernelEntry entry_of_##name =      \
-        describe_kernel<name>(name);
+    extern "C" __attribute__((visibility("default"))) constexpr auto entry_of_##name =             \
+        gpu_sim::describe_kernel<name>(name);
