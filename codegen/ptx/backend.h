@@ -42,7 +42,7 @@ Gpu ptx_named_gpu(Job *job, const char *name);
 // it says all that decides the machine code. It lives in the program's job.
 const char *ptx_source(const LoopProgram *program, const Gpu *gpu);
 
-// The same for several programs of one job, whose kernels have different names.
+// The same for several programs of one job, no two of which have a kernel of the same name.
 const char *ptx_source_of_all(const LoopProgram *const *programs, int count, const Gpu *gpu);
 
 // The kernel's symbol in that source, and in the code made from it.

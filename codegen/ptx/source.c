@@ -8,7 +8,11 @@ static const char prelude[] = {
     0};
 
 const char *ptx_kernel_name(const LoopProgram *program, const LoopFunction *kernel) {
-    return c_identifier(program->job, kernel->name);
+    int number = 0;
+    while (program->functions.items[number] != kernel)
+        number++;
+    return job_format(program->job, "fusec_%d_%s", number,
+                      c_identifier(program->job, kernel->name));
 }
 
 // As backend.h lays it out.
