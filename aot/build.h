@@ -4,6 +4,7 @@
 #ifndef FUSEC_AOT_BUILD_H
 #define FUSEC_AOT_BUILD_H
 
+#include "codegen/ptx/backend.h"
 #include "frontend/ahead.h"
 #include "support/output.h"
 
@@ -37,5 +38,16 @@ typedef struct {
 
 // The output and its header. Nothing is written to either path.
 OutputFiles build_for_cpu(Job *job, const BuildRequest *request, const CpuRequest *cpu);
+
+typedef struct {
+    Gpu gpu;
+    GpuCodeForm form;
+} CudaRequest;
+
+// How every generated text begins.
+#define BUILT_MARK "// Made by `fusec build`"
+
+// The GPU's code, its header, and last the C source of the header's functions.
+OutputFiles build_for_cuda(Job *job, const BuildRequest *request, const CudaRequest *cuda);
 
 #endif

@@ -13,11 +13,7 @@ static const char *about(const CpuBuild *build) {
     text_print(&text,
                ". It never allocates, locks or makes a system call, and has no writable globals. "
                "Calls may run at the same time if each has its own scratch. They leave the "
-               "floating-point mode as they found it.\n\n"
-               "Tensors are dense, row-major and aligned to their elements; an empty one may be "
-               "NULL. A bool is a byte, and an f16 or a bf16 is its bits. A result may overlap "
-               "nothing, but may be the very tensor that its comment names. In a shape, / rounds "
-               "down.");
+               "floating-point mode as they found it.\n\n" ABOUT_TENSORS);
     return text_string(&text);
 }
 

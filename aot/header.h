@@ -64,6 +64,12 @@ const char *header_declare(Header *header, const char *name);
 // Declares the name of a macro or an enumerator: `name` and `ending`, in capitals.
 const char *header_constant(Header *header, const char *name, const char *ending);
 
+#define ABOUT_TENSORS                                                                   \
+    "Tensors are dense, row-major and aligned to their elements; an empty one may be "  \
+    "NULL. A bool is a byte, and an f16 or a bf16 is its bits. A result may overlap "   \
+    "nothing, but may be the very tensor that its comment names. In a shape, / rounds " \
+    "down."
+
 // Up to the status codes. `about` is the opening comment, without its slashes.
 void header_begin(Header *header, const char *about);
 

@@ -1,9 +1,6 @@
 find_package(Threads REQUIRED)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS prelude.cu)
-file(READ prelude.cu bytes HEX)
-string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
-file(CONFIGURE OUTPUT prelude.inc CONTENT "${bytes}\n")
+fusec_embed(prelude.cu prelude.inc)
 
 set(compiler nvrtc_absent.c)
 if(FUSEC_HAS_CUDA)

@@ -2,17 +2,65 @@
 #include "aot/build.h"
 #include "tools/fusec/cli.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const char *const endings[] = {
     [CONTAINER_OBJECT] = ".o", [CONTAINER_ARCHIVE] = ".a", [CONTAINER_SHARED_LIBRARY] = ".so"};
 
-static Container container_of(Cli *cli, const char *path) {
+static bool ends_in(const char *path, const char *ending) {
     const char *dot = strrchr(path, '.');
-    for (int i = 0; dot && i < COUNT_OF(endings); i++)
-        if (strcmp(dot, endings[i]) == 0)
+    return dot && strcmp(dot, ending) == 0;
+}
+
+static Container container_of(Cli *cli, const char *path) {
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (ends_in(path, endings[i]))
             return (Container)i;
-    cli_misuse(cli, "the output's name must end in .o, .a or .so, and '%s' does not", path);
+    cli_misuse(cli, "the output's name must end in .o, .a, .so, .ptx or .cubin, and '%s' does not",
+               path);
+}
+
+static OutputFiles files_for_cpu(Cli *cli, const char *path, Words *read) {
+    CpuRequest cpu = {container_of(cli, path), flag_value(cli, FLAG_TARGET),
+                      flag_value(cli, FLAG_CPU), flag_count(cli, FLAG_POOL_THREADS)};
+    if (flag_value(cli, FLAG_ARCH) || flag_value(cli, FLAG_RECURRENCE))
+        cli_misuse(cli, "--arch and --recurrence are for a GPU: they need -o X.ptx or -o X.cubin");
+    return build_for_cpu(cli->job, read_build_request(cli, path, read), &cpu);
+}
+
+// Beside model.fuse, the user may well have a model.c.
+static void spare_own_source(Job *job, const char *path) {
+    char start[sizeof BUILT_MARK] = "";
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return;
+    size_t length = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+    if (length > 0 && strcmp(start, BUILT_MARK) != 0)
+        job_fail(job, FAILURE_FILE,
+                 "the host code would replace '%s', which fusec did not make; choose another -o",
+                 path);
+}
+
+static OutputFiles files_for_gpu(Cli *cli, const char *path, Words *read) {
+    static const Recurrence recurrences[] = {[FUSEC_RECURRENCE_AUTO] = RECURRENCE_AUTO,
+                                             [FUSEC_RECURRENCE_BLOCK] = RECURRENCE_BLOCK,
+                                             [FUSEC_RECURRENCE_COOPERATIVE] =
+                                                 RECURRENCE_COOPERATIVE,
+                                             [FUSEC_RECURRENCE_STEPWISE] = RECURRENCE_STEPWISE};
+    if (!flag_value(cli, FLAG_ARCH))
+        cli_misuse(cli, "'%s' is for a GPU: name one, as in --arch sm_90", path);
+    if (flag_value(cli, FLAG_TARGET) || flag_value(cli, FLAG_CPU) ||
+        flag_value(cli, FLAG_POOL_THREADS))
+        cli_misuse(cli, "'%s' is for a GPU, so it takes no --target, --cpu or --threads", path);
+    CudaRequest cuda = {ptx_named_gpu(cli->job, flag_value(cli, FLAG_ARCH)),
+                        ends_in(path, ".ptx") ? GPU_CODE_PTX : GPU_CODE_CUBIN};
+    if (flag_value(cli, FLAG_RECURRENCE))
+        cuda.gpu.recurrence = recurrences[flag_choice(cli, FLAG_RECURRENCE)];
+    OutputFiles files = build_for_cuda(cli->job, read_build_request(cli, path, read), &cuda);
+    spare_own_source(cli->job, VEC_LAST(files).path);
+    return files;
 }
 
 static void print_for_make(Text *text, const char *path) {
@@ -38,11 +86,9 @@ void command_build(Cli *cli) {
     const char *path = flag_value(cli, FLAG_OUTPUT_FILE);
     if (!path)
         cli_misuse(cli, "'build' needs -o X.o");
-    CpuRequest cpu = {container_of(cli, path), flag_value(cli, FLAG_TARGET),
-                      flag_value(cli, FLAG_CPU), flag_count(cli, FLAG_POOL_THREADS)};
     Words read = {0};
-    const BuildRequest *request = read_build_request(cli, path, &read);
-    OutputFiles files = build_for_cpu(cli->job, request, &cpu);
+    bool is_for_gpu = ends_in(path, ".ptx") || ends_in(path, ".cubin");
+    OutputFiles files = (is_for_gpu ? files_for_gpu : files_for_cpu)(cli, path, &read);
     const char *rule = flag_value(cli, FLAG_DEPFILE);
     if (rule)
         VEC_PUSH(cli->job, files, dependency_file(cli->job, rule, path, read));
@@ -59,5 +105,7 @@ void print_build_help(Text *text) {
         "  0.5  (2,2)  none  selu  f64  same             a constant\n"
         "A parameter without one takes its default, or else the type that it is declared with.\n"
         "With neither --target nor --cpu, the code runs on every processor of this machine's "
-        "kind.\n");
+        "kind.\n"
+        "With --arch, -o X.ptx or -o X.cubin builds for a GPU, and also writes host code to "
+        "X.c.\n");
 }

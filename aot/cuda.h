@@ -1,0 +1,53 @@
+// The parts of a build for CUDA. For use within this folder.
+#ifndef FUSEC_AOT_CUDA_H
+#define FUSEC_AOT_CUDA_H
+
+#include "aot/header.h"
+#include "aot/reads.h"
+
+// Of the caller's scratch, once it is aligned, and of each part of it.
+enum { DEVICE_ALIGNMENT = 256 };
+
+// A routine's plan, and the layout of the device's memory for it.
+typedef struct {
+    const Routine *routine;
+    const LoopProgram *program;
+    CFunction scratch_bytes_function, result_counts, pack, call; // `pack` may have no name
+    int first_kernel;                                            // among those of the whole build
+    Reads run_reads, prepare_reads;
+    bool has_barriers;
+
+    // Scratch is a word for the barrier, one for each scalar, a copy of each argument that may be a
+    // result too, and the program's own. Packed memory is such a word, what is prepared, and the
+    // weights that a run reads. The offsets are by port, and NULL for one with no place in either.
+    const Size *const *offsets;
+    const Size *own_offset, *scratch_bytes;
+    const Size *prepared_offset, *packed_bytes;
+} CudaRoutine;
+
+typedef struct {
+    Job *job;
+    const BuildRequest *request;
+    const CudaRequest *cuda;
+    const char *module_type;
+    CFunction load, unload, wait;
+    VEC(CudaRoutine *) routines;
+    int kernel_count;
+    int multiprocessors; // that its cooperative kernels need
+} CudaBuild;
+
+// cuda_host.c: the C source of the header's functions, with the GPU's code in it.
+OutputFile cuda_host_code(const CudaBuild *build, Code code);
+
+// cuda_data.c
+
+typedef VEC(Code) Tensors;
+
+// The place among them of a baked port's elements, which are added if they are new. -1 if it is
+// empty.
+int baked_tensor(Tensors *tensors, const Routine *routine, const Port *port);
+
+// The constants and tables on which cuda_host.in relies.
+void print_cuda_data(Text *text, const CudaBuild *build, Code code, Tensors tensors);
+
+#endif
