@@ -81,16 +81,15 @@ def use_numpy(
     kind: type,
     dtypes: Mapping[str, Any],
     empty: Callable[..., Any],
-    empty_large: Callable[[tuple[int, ...], Any, int], Any],
     repair: Callable[[Any, str], Any],
     export: Callable[[Any], Any],
+    large_array: Callable[[tuple[int, ...], Any, int], Any],
     /,
 ) -> None: ...
 def use_torch(
     kind: type,
     dtypes: Mapping[str, Any],
     empty: Callable[..., Any],
-    empty_large: Callable[[tuple[int, ...], Any, int], Any],
     repair: Callable[[Any, str], Any],
     export: Callable[[Any], Any],
     exchange: object,

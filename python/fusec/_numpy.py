@@ -88,7 +88,7 @@ def _repair(array: Any, name: str) -> Any:
     return numpy.array(array, array.dtype.type, order="C")
 
 
-def _empty_large(shape: tuple[int, ...], dtype: Any, size: int) -> Any:
+def _large_array(shape: tuple[int, ...], dtype: Any, size: int) -> Any:
     return _blocks.lease(size).view(dtype).reshape(shape)
 
 
@@ -106,7 +106,7 @@ _core.use_numpy(
     Array,
     DTYPES,
     numpy.empty,
-    _empty_large,
     _repair,
     _bf16_bits,
+    _large_array,
 )

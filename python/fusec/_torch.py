@@ -158,13 +158,6 @@ def _repair(tensor: Tensor, name: str) -> Tensor:
     return tensor.detach().clone()
 
 
-def _empty_large(shape: tuple[int, ...], dtype: torch.dtype, size: int) -> Tensor:
-    # Autograd would not let a view be changed in place.
-    storage = torch.from_numpy(_blocks.lease(size)).untyped_storage()
-    tensor: Tensor = _empty_strided_cpu((0,), (1,), dtype)
-    return tensor.set_(storage, 0, shape)  # type: ignore[call-overload, no-any-return]
-
-
 def _empty_together(wanted: list[tuple[tuple[int, ...], torch.dtype, int]]) -> list[Tensor]:
     rooms = [-(-size // _ALIGNMENT) * _ALIGNMENT for _, _, size in wanted]
     parts = torch.from_numpy(_blocks.lease(sum(rooms))).split(rooms)
@@ -187,7 +180,6 @@ _core.use_torch(
     Tensor,
     DTYPES,
     _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
-    _empty_large,
     _repair,
     torch._C._to_dlpack,
     getattr(Tensor, "__dlpack_c_exchange_api__", None),

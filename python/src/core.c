@@ -75,25 +75,26 @@ static void clear_library(Library *library) {
     Py_CLEAR(library->type);
     Py_CLEAR(library->dtypes);
     Py_CLEAR(library->empty);
-    Py_CLEAR(library->empty_large);
     Py_CLEAR(library->repair);
     Py_CLEAR(library->export);
 }
 
 static void set_library(Library *library, Library given) {
     clear_library(library);
-    *library =
-        (Library){Py_NewRef(given.type),        Py_NewRef(given.dtypes), Py_NewRef(given.empty),
-                  Py_NewRef(given.empty_large), Py_NewRef(given.repair), Py_NewRef(given.export)};
+    *library = (Library){Py_NewRef(given.type), Py_NewRef(given.dtypes), Py_NewRef(given.empty),
+                         Py_NewRef(given.repair), Py_NewRef(given.export)};
 }
 
 static PyObject *use_numpy(PyObject *module, PyObject *args) {
     State *state = PyModule_GetState(module);
     Library given;
+    PyObject *large = NULL;
     if (!PyArg_ParseTuple(args, "O!OOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
-                          &given.empty_large, &given.repair, &given.export))
+                          &given.repair, &given.export, &large))
         return NULL;
     set_library(&state->numpy, given);
+    Py_CLEAR(state->large_array);
+    state->large_array = Py_NewRef(large);
     Py_RETURN_NONE;
 }
 
@@ -122,8 +123,8 @@ static PyObject *use_torch(PyObject *module, PyObject *args) {
     State *state = PyModule_GetState(module);
     Library given;
     PyObject *capsule = NULL, *together = NULL;
-    if (!PyArg_ParseTuple(args, "O!OOOOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
-                          &given.empty_large, &given.repair, &given.export, &capsule, &together))
+    if (!PyArg_ParseTuple(args, "O!OOOOOO", &PyType_Type, &given.type, &given.dtypes, &given.empty,
+                          &given.repair, &given.export, &capsule, &together))
         return NULL;
     set_library(&state->torch, given);
     Py_CLEAR(state->empty_together);
@@ -183,8 +184,8 @@ static int execute(PyObject *module) {
 }
 
 static int visit_library(const Library *library, visitproc visit, void *arg) {
-    PyObject *held[] = {library->type,        library->dtypes, library->empty,
-                        library->empty_large, library->repair, library->export};
+    PyObject *held[] = {library->type, library->dtypes, library->empty, library->repair,
+                        library->export};
     for (size_t i = 0; i < sizeof held / sizeof held[0]; i++)
         Py_VISIT(held[i]);
     return 0;
@@ -195,6 +196,7 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
     Py_VISIT(state->error);
     Py_VISIT(state->kernel_type);
     Py_VISIT(state->handle_type);
+    Py_VISIT(state->large_array);
     Py_VISIT(state->empty_together);
     Py_VISIT(state->empty_on_gpu);
     Py_VISIT(state->current_stream);
@@ -208,6 +210,7 @@ static int clear(PyObject *module) {
     Py_CLEAR(state->kernel_type);
     Py_CLEAR(state->handle_type);
     Py_CLEAR(state->is_neg);
+    Py_CLEAR(state->large_array);
     Py_CLEAR(state->empty_together);
     Py_CLEAR(state->empty_on_gpu);
     Py_CLEAR(state->current_stream);

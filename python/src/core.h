@@ -13,10 +13,9 @@
 
 // NumPy or PyTorch, as the package describes it. All is NULL until it has.
 typedef struct {
-    PyObject *type;        // of its tensors
-    PyObject *dtypes;      // its element types, by the language's names
-    PyObject *empty;       // allocates a result
-    PyObject *empty_large; // (shape, dtype, bytes): likewise, in memory that is used again
+    PyObject *type;   // of its tensors
+    PyObject *dtypes; // its element types, by the language's names
+    PyObject *empty;  // allocates a result
     PyObject *repair; // (tensor, name): an equal tensor that can be read, or an error that says why
     PyObject *export; // (tensor): the way to its memory that always works, but is not the fastest
 } Library;
@@ -27,6 +26,7 @@ typedef struct {
     PyObject *dtype_names[DTYPE_COUNT];
     PyObject *is_neg; // the name of that method
     Library numpy, torch;
+    PyObject *large_array;    // (shape, dtype, bytes), in memory that is used again
     PyObject *empty_together; // PyTorch tensors in one block, for a list of (shape, dtype, bytes)
     PyObject *empty_on_gpu;   // (shape, dtype, gpu): a PyTorch tensor
     PyObject *current_stream; // (gpu): the address of PyTorch's

@@ -7,8 +7,11 @@
 #include "runtime/function.h"
 #include "runtime/stream.h"
 
-// From this size on, results go into the blocks of python/fusec/_blocks.py.
-enum { LARGE_BYTES = 2 << 20 };
+#include <sys/mman.h>
+
+// From a huge page on, memory comes from python/fusec/_blocks.py; but for PyTorch's results, which
+// could not be resized then.
+enum { HUGE_PAGE = 2 << 20 };
 
 PyObject *kernel_adopt(const State *state, fusec_function *function) {
     Kernel *kernel = (Kernel *)PyType_GenericAlloc((PyTypeObject *)state->kernel_type, 0);
@@ -52,8 +55,8 @@ static PyObject *call_empty(const State *state, const Library *library, const DL
     if (device_is_gpu(like->device))
         return PyObject_CallFunction(state->empty_on_gpu, "OOi", shape, dtype,
                                      like->device.device_id);
-    if (bytes >= LARGE_BYTES)
-        return PyObject_CallFunction(library->empty_large, "OOn", shape, dtype, (Py_ssize_t)bytes);
+    if (library == &state->numpy && bytes >= HUGE_PAGE)
+        return PyObject_CallFunction(state->large_array, "OOn", shape, dtype, (Py_ssize_t)bytes);
     if (library == &state->numpy)
         return PyObject_CallFunctionObjArgs(library->empty, shape, dtype, NULL);
     PyObject *strides = tuple_of(like->strides, like->ndim);
@@ -81,14 +84,14 @@ static PyObject *empty_result(const State *state, const Library *library, const 
     return tensor;
 }
 
-// Saved values die together, so several that are not large can share a large block. Returns the
+// Saved values die together, so they can share a block. Returns the
 // first of the results that go into one; their count if none do.
 static int first_in_block(const State *state, const Library *library, const fusec_plan *plan) {
     int count = fusec_plan_result_count(plan), first = count - fusec_plan_saved_count(plan);
     size_t bytes = 0;
     for (int i = first; i < count; i++)
         bytes += fusec_plan_result_bytes(plan, i);
-    bool is_worthwhile = library == &state->torch && count - first > 1 && bytes >= LARGE_BYTES;
+    bool is_worthwhile = library == &state->torch && bytes >= HUGE_PAGE;
     return is_worthwhile && device_is_host(fusec_plan_result(plan, first)->device) ? first : count;
 }
 
@@ -106,6 +109,13 @@ static PyObject *empty_together(const State *state, const fusec_plan *plan, int 
         wanted ? PyObject_CallFunctionObjArgs(state->empty_together, wanted, NULL) : NULL;
     Py_XDECREF(wanted);
     return tensors;
+}
+
+// The first use of a large, fresh tensor is otherwise bound by page faults.
+static void advise_huge_pages(char *data, size_t bytes) {
+    size_t skipped = -(uintptr_t)data % HUGE_PAGE;
+    if (bytes >= skipped + HUGE_PAGE)
+        (void)madvise(data + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 // Takes the result, which may be NULL after an error, and gives it back with its address found.
@@ -128,6 +138,9 @@ static PyObject *allocate_results(const State *state, const Library *library,
         PyObject *result = i < first ? empty_result(state, library, plan, i)
                                      : PySequence_GetItem(block, i - first);
         result = locate_result(state, library, result, &addresses[i]);
+        if (result && library == &state->torch && i < first &&
+            device_is_host(fusec_plan_result(plan, i)->device))
+            advise_huge_pages(addresses[i], fusec_plan_result_bytes(plan, i));
         if (!result || PyTuple_SetItem(results, i, result) < 0)
             Py_CLEAR(results);
     }

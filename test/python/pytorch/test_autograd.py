@@ -177,8 +177,9 @@ def test_large_saved_values_share_one_block():
     assert_close(ours, theirs)
 
 
-def test_a_large_result_can_be_changed_in_place():
-    a = torch.ones(1 << 20, requires_grad=True)
-    product = m.mix(a, a.detach())[0]
-    product.mul_(3).sum().backward()
-    assert (product == 6).all() and (a.grad == 6).all()
+def test_large_saved_values_of_two_calls_stay_apart():
+    x = torch.randn(2, 40, 128, 128, requires_grad=True)
+    first, second = (m.smooth(part, part[0], 0.5)[1].sum() for part in x)
+    (together,) = grad(first + second, x)
+    for i in range(2):
+        assert_close(together[i], grad(m.smooth(x[i], x[i, 0], 0.5)[1].sum(), x)[0][i])
