@@ -63,6 +63,13 @@ Inst *loop_extract(LoopBuilder *builder, Inst *x, int first, int lanes) {
                                         .index = first});
 }
 
+Inst *loop_zip(LoopBuilder *builder, Inst *even, Inst *odd) {
+    return loop_append(builder, &(Inst){.kind = INST_ZIP,
+                                        .type = {even->type.dtype, 2 * even->type.lanes},
+                                        .in_count = 2,
+                                        .in = {even, odd}});
+}
+
 // Gives the instruction the lanes of its widest operand, and splats the others.
 static Inst *append_lanewise(LoopBuilder *builder, Inst model) {
     for (int i = 0; i < model.in_count; i++)

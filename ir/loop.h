@@ -36,6 +36,7 @@ typedef enum {
     INST_SPLAT,   // a scalar in every lane
     INST_RAMP,    // 0, 1, 2, ... in an integer type
     INST_EXTRACT, // the operand's lanes from `index` on, as many as the result has
+    INST_ZIP,     // the lanes of two operands, in turn; not on a GPU
 
     // Addresses, of elements of the instruction's type.
     INST_BUFFER,   // Frame.buffers[index]; aligned only to an element
@@ -71,6 +72,8 @@ typedef enum {
     INST_GRID_BARRIER, // waits for all threads of all blocks, and for what they have stored
 } InstKind;
 
+enum { DRAWS_A_BLOCK = 4 }; // the generator gives this many random numbers at once
+
 typedef struct Inst Inst;
 typedef struct LoopFunction LoopFunction;
 typedef VEC(Inst *) Block;
@@ -84,7 +87,10 @@ struct Inst {
     Op op;
     MachineOp machine_op;
     int64_t index;
-    bool aligned; // of a GPU's vector access: it is known to start at a multiple of its own size
+    // Of a GPU's vector access: it is known to start at a multiple of its own size. Of `random`:
+    // its lanes have one seed and stream, and consecutive positions from a multiple of
+    // DRAWS_A_BLOCK.
+    bool aligned;
     Scalar value;
     Block body, otherwise;
     const LoopFunction *callee;
@@ -133,6 +139,7 @@ Inst *loop_index(LoopBuilder *builder, int64_t value);      // a scalar i64
 Inst *loop_splat(LoopBuilder *builder, Inst *x, int lanes); // x itself, if it has these lanes
 Inst *loop_ramp(LoopBuilder *builder, ValueType type);
 Inst *loop_extract(LoopBuilder *builder, Inst *x, int first, int lanes);
+Inst *loop_zip(LoopBuilder *builder, Inst *even, Inst *odd);
 
 // These splat a scalar operand that meets a vector.
 Inst *loop_map(LoopBuilder *builder, Op op, Inst *const *operands); // any but cast

@@ -16,6 +16,7 @@ static const struct {
     [INST_SPLAT] = {"splat", true, false},
     [INST_RAMP] = {"ramp", true, false},
     [INST_EXTRACT] = {"extract", true, true},
+    [INST_ZIP] = {"zip", true, false},
     [INST_BUFFER] = {"buffer", true, true},
     [INST_SCRATCH] = {"scratch", true, false},
     [INST_PREPARED] = {"prepared", true, false},

@@ -68,6 +68,9 @@ static bool is_typed(const Inst *inst) {
     case INST_EXTRACT:
         return count == 1 && in[0]->type.dtype == inst->type.dtype && inst->index >= 0 &&
                inst->index + inst->type.lanes <= in[0]->type.lanes;
+    case INST_ZIP:
+        return count == 2 && same_type(in[0]->type, in[1]->type) &&
+               has_type(inst, in[0]->type.dtype, 2 * in[0]->type.lanes);
     case INST_SCRATCH:
     case INST_PREPARED: return count == 1 && has_type(in[0], DTYPE_I64, 1);
     case INST_LOAD: return access_is_typed(inst, 2, inst->type);

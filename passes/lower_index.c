@@ -280,13 +280,23 @@ static Inst *lower_offset(Lowering *lowering, Place place, bool *consecutive) {
     return *consecutive ? lower_size(lowering, offset) : lower_lanes(lowering, offset);
 }
 
+bool lanes_count_from_multiple(const Lowering *lowering, const Size *size, int of) {
+    const Size *stride = lane_stride(lowering, size);
+    if (lowering->lanes < of || !stride || !size_is(stride, 1))
+        return false;
+    const Level *level = lowering->lane_level;
+    for (int a = 0; a < lowering->stage->axis_count; a++)
+        if (level->axes >> a & 1 && &lowering->stage->axes[a] != level->axis)
+            size = size_substitute(size, lowering->stage->axes[a].position,
+                                   size_constant(size->pool, 0));
+    return is_multiple(size_substitute(size, level->axis->position, level->begin), of);
+}
+
 // The caller's own buffers may start anywhere.
 static bool is_aligned(const Lowering *lowering, Place place) {
-    if (!lowering->lane_start || place.array->kind <= ARRAY_RESULT)
-        return false;
-    const Size *offset = place_offset(lowering->schedule->sizes, place);
-    return is_multiple(size_substitute(offset, lowering->lane_variable, lowering->lane_start),
-                       lowering->lanes);
+    return lowering->schedule->target->gpu && place.array->kind > ARRAY_RESULT &&
+           lanes_count_from_multiple(lowering, place_offset(lowering->schedule->sizes, place),
+                                     lowering->lanes);
 }
 
 Inst *load_place(Lowering *lowering, Place place) {

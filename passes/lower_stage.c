@@ -12,13 +12,22 @@ static Inst *lower_lookup(Lowering *lowering, const Term *term) {
     return clamped;
 }
 
+static bool draws_whole_blocks(const Lowering *lowering, const Term *random) {
+    const Term *position = random->in[2];
+    return lowering->values[random->in[0]->id]->type.lanes == 1 &&
+           lowering->values[random->in[1]->id]->type.lanes == 1 && position->kind == TERM_INDEX &&
+           lanes_count_from_multiple(lowering, position->size, DRAWS_A_BLOCK);
+}
+
 static Inst *lower_map(Lowering *lowering, const Term *term) {
     Inst *in[3] = {0};
     for (int i = 0; i < term->node->in_count; i++)
         in[i] = lowering->values[term->in[i]->id];
     if (term->node->op == OP_CAST)
         return loop_cast(&lowering->builder, in[0], term->node->dtype);
-    return loop_map(&lowering->builder, term->node->op, in);
+    Inst *value = loop_map(&lowering->builder, term->node->op, in);
+    value->aligned = term->node->op == OP_RANDOM && draws_whole_blocks(lowering, term);
+    return value;
 }
 
 static Inst *lower_load(Lowering *lowering, const Term *term) {
@@ -92,6 +101,7 @@ static void lower_plain_loop(Lowering *lowering, int depth, Inst *begin, Inst *e
 static void lower_lane_loop(Lowering *lowering, int depth, Inst *begin, Inst *end, bool is_tail) {
     LoopBuilder *builder = &lowering->builder;
     const Nest *nest = &lowering->stage->nest;
+    lowering->lane_level = &nest->levels[depth];
     lowering->lane_variable = nest->levels[depth].axis->position;
     lowering->lanes = is_tail ? nest->tail_lanes : nest->lanes;
     lowering->in_tail = is_tail;

@@ -38,11 +38,11 @@ typedef struct {
     int branch; // on the stage's skip: which operand its selects give here; 0 outside
 
     // Within the loop over the lanes' level, whose variable is bound to the first lane's position.
+    const Level *lane_level; // the first lane is a multiple of `lanes` past its beginning
     const Atom *lane_variable;
     int lanes;
     Inst *mask; // NULL when all lanes are wanted
     bool in_tail;
-    const Size *lane_start; // on a GPU: the first lane is a multiple of `lanes` past it
 } Lowering;
 
 // What entering a block changes, for leaving it again.
@@ -77,6 +77,9 @@ Inst *panel_position(Lowering *lowering, Inst *loop);
 // size is computed once, where its innermost variable is bound.
 Inst *lower_size(Lowering *lowering, const Size *size);
 Inst *lower_lanes(Lowering *lowering, const Size *size);
+
+// Whether the lanes have consecutive values of the size, from a multiple of `of`.
+bool lanes_count_from_multiple(const Lowering *lowering, const Size *size, int of);
 
 Inst *index_op(Lowering *lowering, Op op, Inst *a, int64_t b);
 Inst *lower_address(Lowering *lowering, const Array *array);

@@ -53,6 +53,17 @@ static Value emit_extract(Emitter *e, const Inst *inst) {
     return result;
 }
 
+static Value emit_zip(Emitter *e, const Inst *inst) {
+    Value result = new_value(e, inst->type, natural_lanes(e, inst->type));
+    int half = result.part_lanes / 2;
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] =
+            half ? zip_lanes(e, value_lanes(e, operand_value(e, inst, 0), i * half, half),
+                             value_lanes(e, operand_value(e, inst, 1), i * half, half))
+                 : value_lanes(e, operand_value(e, inst, i % 2), i / 2, 1);
+    return result;
+}
+
 static int variable_terms(const Inst *sum) {
     if (sum->kind == INST_MAP && sum->op == OP_ADD)
         return variable_terms(sum->in[0]) + variable_terms(sum->in[1]);
@@ -244,6 +255,7 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
     case INST_SPLAT: return emit_splat(e, inst->type, scalar_operand(e, inst, 0));
     case INST_RAMP: return emit_ramp(e, inst->type);
     case INST_EXTRACT: return emit_extract(e, inst);
+    case INST_ZIP: return emit_zip(e, inst);
     case INST_BUFFER:
         return scalar_value(
             e, dtype, frame_element(e, offsetof(Frame, buffers), pointer_type(e), inst->index));

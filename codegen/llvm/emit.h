@@ -46,6 +46,7 @@ LLVMValueRef ramp_constant(Emitter *e, LLVMTypeRef element, int64_t first, int64
                            int lanes);
 LLVMValueRef splat_lanes(Emitter *e, LLVMValueRef scalar, int lanes);
 // The lanes of x, then unspecified ones.
+LLVMValueRef zip_lanes(Emitter *e, LLVMValueRef even, LLVMValueRef odd);
 LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes);
 LLVMValueRef take_lanes(Emitter *e, LLVMValueRef x, int first, int lanes);
 

@@ -64,6 +64,16 @@ static LLVMValueRef join(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
     return insert(e, insert(e, blank, low, 0), high, 1);
 }
 
+LLVMValueRef zip_lanes(Emitter *e, LLVMValueRef even, LLVMValueRef odd) {
+    int lanes = lanes_of(even);
+    if (lanes == 1)
+        return join(e, even, odd);
+    LLVMValueRef *order = NEW_ARRAY(e->job, LLVMValueRef, 2 * lanes);
+    for (int i = 0; i < 2 * lanes; i++)
+        order[i] = int_constant(e, 32, i / 2 + i % 2 * lanes);
+    return LLVMBuildShuffleVector(e->builder, even, odd, LLVMConstVector(order, 2 * lanes), "");
+}
+
 LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes) {
     while (lanes_of(x) < lanes)
         x = join(e, x, LLVMGetUndef(LLVMTypeOf(x)));

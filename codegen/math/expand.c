@@ -38,7 +38,7 @@ static Inst *expand_map(Math *m, const Inst *inst) {
     if (inst->op == OP_CAST)
         return math_cast(m, in[0], inst->type.dtype);
     if (inst->op == OP_RANDOM)
-        return math_random(m, in[0], in[1], in[2]);
+        return (inst->aligned ? math_random_run : math_random)(m, in[0], in[1], in[2]);
     return inst->op == OP_DETACH ? in[0] : loop_append(&m->builder, inst);
 }
 

@@ -50,5 +50,6 @@ Inst *math_cast(Math *m, Inst *x, DType dtype);
 
 // random.c
 Inst *math_random(Math *m, Inst *seed, Inst *stream, Inst *position);
+Inst *math_random_run(Math *m, Inst *seed, Inst *stream, Inst *position); // see Inst.aligned
 
 #endif

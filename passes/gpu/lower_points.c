@@ -52,7 +52,7 @@ const Size *span_points(SizePool *pool, Span span) {
 static void take_lanes(Lowering *lowering, const Level *level, int lanes, Inst *step) {
     LoopBuilder *builder = &lowering->builder;
     lowering->lane_variable = level->axis->position;
-    lowering->lane_start = level->begin;
+    lowering->lane_level = level;
     lowering->lanes = lanes;
     if (is_multiple(level->length, lanes))
         return;
@@ -65,7 +65,6 @@ static void take_lanes(Lowering *lowering, const Level *level, int lanes, Inst *
 void drop_lanes(Lowering *lowering) {
     lowering->lanes = 1;
     lowering->mask = NULL;
-    lowering->lane_start = NULL;
 }
 
 static Inst *bind_level(Lowering *lowering, Span span, int l, Inst *step, bool clamped) {
