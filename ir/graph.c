@@ -50,11 +50,18 @@ static bool always(GuardKind kind, const Size *size, bool outcome) {
            (negative || size_at_most(size_plus(zero, 1), size));
 }
 
+static bool same_guard(const void *left, const void *right) {
+    const Guard *a = left, *b = right;
+    return a->kind == b->kind && a->size == b->size;
+}
+
 static void add_guard(Graph *graph, GuardKind kind, const Size *size) {
-    for (int i = 0; i < graph->guards.count; i++)
-        if (graph->guards.items[i].kind == kind && graph->guards.items[i].size == size)
-            return;
-    VEC_PUSH(graph->job, graph->guards, (Guard){kind, size, graph->location});
+    Guard guard = {kind, size, graph->location};
+    uint64_t hash = hash_mix(kind, (uint64_t)size->id);
+    if (table_find(&graph->required, hash, same_guard, &guard))
+        return;
+    table_insert(graph->job, &graph->required, hash, job_copy(graph->job, &guard, 1, sizeof guard));
+    VEC_PUSH(graph->job, graph->guards, guard);
 }
 
 static bool require(Graph *graph, GuardKind kind, const Size *a, const Size *b) {

@@ -7,6 +7,7 @@
 
 #include "ir/ops.h"
 #include "ir/size.h"
+#include "support/table.h"
 #include "support/vec.h"
 
 // The language allows 8. Products and passes add a few dimensions of their own.
@@ -128,6 +129,7 @@ typedef struct {
     VEC(const char *) result_names; // of body->outputs; results are dense and row-major
     VEC(Input) inputs;
     VEC(Guard) guards;
+    Table required; // of those guards that were added by requiring them, to add each once
     VEC(Note) notes;
 
     // Where new nodes go, and what location they get.

@@ -10,8 +10,9 @@ enum {
     CHEAP = 3,          // a value that costs no more than this is computed again, not stored
     CHEAP_SCALAR = 400, // a single number is computed once for a whole stage, so it may cost more
     COSTLY = 1000,
-    JOIN_DISTANCE = 8, // how many stages back to look for one to join
-    MOST_TERMS = 1000, // in a stage; LLVM's time grows with the square of a loop body's length
+    JOIN_DISTANCE = 8,   // how many stages back to look for one to join
+    MOST_TERMS = 1000,   // in a stage; LLVM's time grows with the square of a loop body's length
+    MOST_MENTIONS = 100, // of positions in an index
 };
 
 // Sizes are estimates, and tiles overhang.
@@ -263,8 +264,37 @@ static const char *why_store_product(const Fusion *fusion, const Node *dot) {
     return repetition(fusion, dot) > ONCE ? "its elements are read more than once" : NULL;
 }
 
+static void count_position(const Atom *symbol, void *count) {
+    *(int *)count += symbol->kind == ATOM_VARIABLE;
+}
+
+static bool is_intricate(const Size *const *index, int rank) {
+    int count = 0;
+    for (int d = 0; d < rank; d++)
+        size_visit_symbols(index[d], count_position, &count);
+    return count > MOST_MENTIONS;
+}
+
+// Each reshape that does not cancel makes an index several times as long.
+static bool is_one_reshape_too_many(const Fusion *fusion, const Node *node) {
+    if (node->op != OP_RESHAPE)
+        return false;
+    const Demand *demand = demand_of(fusion, node);
+    FOR_EACH (use, demand->uses)
+        if (is_intricate(use->index, node->shape.rank))
+            return true;
+    for (int i = 0; i < demand->destinations.count; i++) {
+        Place place = demand->destinations.items[i].place;
+        if (is_intricate(place.index, place.array->shape.rank))
+            return true;
+    }
+    return false;
+}
+
 static const char *why_store(const Fusion *fusion, const Node *node) {
     const Demand *demand = demand_of(fusion, node);
+    if (is_one_reshape_too_many(fusion, node))
+        return "its index is intricate enough already";
     if (node->op == OP_DOT)
         return why_store_product(fusion, node);
     bool in_a_scan = false;
@@ -273,7 +303,8 @@ static const char *why_store(const Fusion *fusion, const Node *node) {
             return "a product reads it";
         if (ends_a_reduction(fusion, node, use->stage))
             return "it is computed beside the reduction that it follows";
-        if (is_full(fusion, use->stage) && op_info(node->op)->class == CLASS_MAP)
+        if (is_full(fusion, use->stage) &&
+            (op_info(node->op)->class == CLASS_MAP || node->op == OP_GATHER))
             return "the loop that uses it is long enough already";
         in_a_scan |= fusion->drafts.items[use->stage->id].scope != fusion->scope;
     }
@@ -452,7 +483,7 @@ static void fuse_node(Fusion *fusion, const Node *node) {
         (node->op == OP_SCAN ? fuse_scan : fuse_result)(fusion, node);
     else if (class == CLASS_EFFECT)
         fuse_check(fusion, node);
-    else if (class == CLASS_VIEW)
+    else if (class == CLASS_VIEW && !is_one_reshape_too_many(fusion, node))
         fuse_view(fusion, node);
     else if (class == CLASS_REDUCE)
         fuse_reduction(fusion, node);

@@ -5,6 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+// In terms. LLVM weighs each store against every other access of its loop.
+enum { SINK_WEIGHT = 12 };
+
 Place new_home(Fusion *fusion, const Node *node) {
     const char *name = node->name ? node->name : op_info(node->op)->name;
     return (Place){array_create(fusion->schedule, name, node->dtype, node->shape),
@@ -111,6 +114,7 @@ Term *new_lookup(Fusion *fusion, Term *index, const Size *limit) {
 }
 
 void add_sink(Fusion *fusion, Stage *stage, Sink sink) {
+    fusion->drafts.items[stage->id].term_count += SINK_WEIGHT;
     VEC_PUSH(fusion->job, stage->sinks, job_copy(fusion->job, &sink, 1, sizeof sink));
 }
 

@@ -11,6 +11,7 @@
 enum {
     PARALLEL_WORK = 200000, // less than this is not worth a barrier
     MOST_ITEMS = 32,        // in a kernel; it bounds the time to find splits
+    MOST_TERMS = 2000,      // in a kernel; LLVM's time grows faster than a function's length
     FAR_LIGHTER = 8,
 };
 
@@ -47,10 +48,21 @@ static bool keeps_outermost_split(const Item *part, const Item *whole) {
     return false;
 }
 
+static int count_terms(const Item *item) {
+    int count = item->stage ? item->stage->terms.count : 0;
+    FOR_EACH (inner, item->body)
+        count += count_terms(inner);
+    return count;
+}
+
+static bool has_room(const Item *kernel, const Item *next) {
+    return kernel->body.count < MOST_ITEMS && count_terms(kernel) + count_terms(next) <= MOST_TERMS;
+}
+
 // The kernel with the work of `next` after its own, if that is legal and pays.
 static Item *joined(const Schedule *schedule, const Item *kernel, const Item *next) {
     if (kernel->kind != ITEM_KERNEL || !kernel->splits.count || !next->splits.count ||
-        kernel->body.count >= MOST_ITEMS)
+        !has_room(kernel, next))
         return NULL;
     Item *both = kernel_of(schedule, kernel->body, next->body);
     if (!feeds_threads(schedule, both))
@@ -106,7 +118,7 @@ static Items merge_serial(const Schedule *schedule, Items kernels) {
             (is_small(schedule, kernel) || is_one_piece(schedule, kernel)))
             kernel->splits.count = 0;
         if (!merged.count || !is_serial(VEC_LAST(merged)) || !is_serial(kernel) ||
-            VEC_LAST(merged)->body.count >= MOST_ITEMS) {
+            !has_room(VEC_LAST(merged), kernel)) {
             VEC_PUSH(schedule->job, merged, kernel);
             continue;
         }
@@ -130,11 +142,18 @@ static void place_barriers(Job *job, Items kernels) {
     }
 }
 
-// The kernel of the item at this position. A scan's first states go with it, if it can be one.
+static bool is_start(const Item *item) {
+    return item->stage && item->stage->kind == STAGE_START;
+}
+
+// The kernel of the item at this position. A scan's first states go with it, if it can be one: all
+// of them, or else the last few.
 static Item *kernel_at(const Schedule *schedule, Items items, int at) {
     int end = at;
-    while (items.items[end]->stage && items.items[end]->stage->kind == STAGE_START)
+    while (is_start(items.items[end]))
         end++;
+    if (end - at > MOST_ITEMS && at > 0 && is_start(items.items[at - 1]))
+        end = at;
     Item *kernel = kernel_of(schedule, (Items){0}, (Items){items.items + at, end + 1 - at, 0});
     return end == at || feeds_threads(schedule, kernel)
                ? kernel

@@ -3,80 +3,104 @@
 #include "passes/splits.h"
 
 #include "passes/products.h"
-
-#include <string.h>
+#include "support/table.h"
 
 enum { UNSET = -1, PIECE_OF_A_ROW = 64 };
 
-// An access to an array that is passed among the stages.
+// An array; or one copy of a state, since within one step the two are as two arrays.
 typedef struct {
-    int stage, array; // positions in the search's lists
+    const Array *array;
+    const Size *copy;
+    bool is_read, is_written;
+    int choice; // its position among the choices, if it is passed among the stages
+} Memory;
+
+// An access to memory that is passed among the stages.
+typedef struct {
+    int stage, array; // positions among the choices
     Place place;
 } Link;
+typedef VEC(Link *) Links;
 
 typedef struct {
     Job *job;
-    const Item *kernel;
     Stages stages;
-    VEC(Access *) arrays; // a write to each one that is passed on
-    VEC(Link) links;
-    unsigned *taken; // by stage: the axes of the splits found so far
+    Items scans;
+    Table memories;
+    VEC(Links) links; // by choice
+    VEC(int) made;    // the choices of the attempt at hand, in order
+    unsigned *taken;  // by stage: the axes of the splits found so far
 } Search;
 
 // One choice for each stage, then one for each array.
 typedef int Choices[];
 
-static bool holds_scan(const Item *item, const Node *scan) {
-    FOR_EACH (inner, item->body)
-        if (holds_scan(inner, scan))
-            return true;
-    return item->scan == scan;
-}
-
-// Within one step, the two copies of a state are two arrays.
-static bool same_memory(const Search *search, Place a, Place b) {
-    const Array *array = a.array;
-    if (array != b.array || !array->scan || array->in_place)
-        return array == b.array;
-    return a.index[0] == b.index[0] || holds_scan(search->kernel, array->scan->scan);
-}
-
-static int position_of(const Search *search, Place place) {
-    FOR_EACH (known, search->arrays)
-        if (same_memory(search, known->place, place))
-            return known_index;
-    return UNSET;
-}
-
-// Writes alone never meet, since each element of an array is written once; but for a state's.
-static bool is_passed_on(const Search *search, Place written) {
-    FOR_EACH (stage, search->stages)
-        FOR_EACH (access, stage->accesses)
-            if (access->reads && same_memory(search, access->place, written))
-                return true;
-    return written.array->scan && holds_scan(search->kernel, written.array->scan->scan);
-}
-
-static void find_links(Search *search) {
-    FOR_EACH (stage, search->stages)
-        FOR_EACH (access, stage->accesses)
-            if (access->writes && position_of(search, access->place) == UNSET &&
-                is_passed_on(search, access->place))
-                VEC_PUSH(search->job, search->arrays, access);
-    FOR_EACH (stage, search->stages) {
-        FOR_EACH (access, stage->accesses) {
-            int array = position_of(search, access->place);
-            if (array != UNSET)
-                VEC_PUSH(search->job, search->links, (Link){stage_index, array, access->place});
-        }
+static void find_scans(Search *search, Items items) {
+    FOR_EACH (item, items) {
+        if (item->scan)
+            VEC_PUSH(search->job, search->scans, item);
+        find_scans(search, item->body);
     }
 }
 
-static bool mentions_step(const Size *size, const Item *item) {
-    FOR_EACH (inner, item->body)
-        if (mentions_step(size, inner))
+static bool is_own_state(const Search *search, const Array *array) {
+    for (int i = 0; array->scan && i < search->scans.count; i++)
+        if (search->scans.items[i]->scan == array->scan->scan)
             return true;
-    return item->step && size_mentions(size, item->step);
+    return false;
+}
+
+static bool same_memory(const void *left, const void *right) {
+    const Memory *a = left, *b = right;
+    return a->array == b->array && a->copy == b->copy;
+}
+
+static Memory *memory_at(Search *search, Place place) {
+    const Array *array = place.array;
+    bool has_copies = array->scan && !array->in_place && !is_own_state(search, array);
+    Memory key = {array, has_copies ? place.index[0] : NULL, .choice = UNSET};
+    uint64_t hash = hash_mix(0, (uint64_t)array->id);
+    Memory *memory = table_find(&search->memories, hash, same_memory, &key);
+    if (!memory) {
+        memory = job_copy(search->job, &key, 1, sizeof key);
+        table_insert(search->job, &search->memories, hash, memory);
+    }
+    return memory;
+}
+
+// Writes alone never meet, since each element of an array is written once; but for a state's.
+static void link_if_passed_on(Search *search, int stage, Place place) {
+    Memory *memory = memory_at(search, place);
+    if (!memory->is_written || !(memory->is_read || is_own_state(search, place.array)))
+        return;
+    if (memory->choice == UNSET) {
+        memory->choice = search->links.count;
+        VEC_PUSH(search->job, search->links, (Links){0});
+    }
+    Link *link = job_copy(search->job, &(Link){stage, memory->choice, place}, 1, sizeof(Link));
+    VEC_PUSH(search->job, search->links.items[link->stage], link);
+    VEC_PUSH(search->job, search->links.items[link->array], link);
+}
+
+static void find_links(Search *search) {
+    FOR_EACH (stage, search->stages) {
+        VEC_PUSH(search->job, search->links, (Links){0});
+        FOR_EACH (access, stage->accesses) {
+            Memory *memory = memory_at(search, access->place);
+            memory->is_read |= access->reads;
+            memory->is_written |= access->writes;
+        }
+    }
+    FOR_EACH (stage, search->stages)
+        FOR_EACH (access, stage->accesses)
+            link_if_passed_on(search, stage_index, access->place);
+}
+
+static bool mentions_step(const Search *search, const Size *size) {
+    for (int i = 0; size->has_variables && i < search->scans.count; i++)
+        if (size_mentions(size, search->scans.items[i]->step))
+            return true;
+    return false;
 }
 
 static bool can_split(const Search *search, int position, int a, const Size *extent) {
@@ -87,7 +111,7 @@ static bool can_split(const Search *search, int position, int a, const Size *ext
     for (int other = 0; other < a; other++)
         if (size_mentions(extent, stage->axes[other].position))
             return false;
-    return !mentions_step(extent, search->kernel);
+    return !mentions_step(search, extent);
 }
 
 // Makes the link's two choices agree, given either. False if they cannot.
@@ -109,15 +133,13 @@ static bool follow(const Search *search, const Link *link, const Size *extent, i
     return false;
 }
 
-static bool propagate(const Search *search, const Size *extent, Choices choices) {
-    for (bool news = true; news;) {
-        news = false;
-        for (int i = 0; i < search->links.count; i++) {
-            const Link *link = &search->links.items[i];
-            int *axis = &choices[link->stage], *dim = &choices[search->stages.count + link->array];
-            if (*axis == UNSET && *dim == UNSET)
-                continue;
-            news |= *axis == UNSET || *dim == UNSET;
+static bool propagate(Search *search, const Size *extent, Choices choices) {
+    for (int i = 0; i < search->made.count; i++) {
+        Links links = search->links.items[search->made.items[i]];
+        FOR_EACH (link, links) {
+            int *axis = &choices[link->stage], *dim = &choices[link->array];
+            if (*axis == UNSET || *dim == UNSET)
+                VEC_PUSH(search->job, search->made, *axis == UNSET ? link->stage : link->array);
             if (!follow(search, link, extent, axis, dim))
                 return false;
         }
@@ -126,23 +148,23 @@ static bool propagate(const Search *search, const Size *extent, Choices choices)
 }
 
 // Gives the stage this axis and follows that through; if that fails, changes nothing.
-static bool try_axis(const Search *search, int position, int a, const Size *extent,
-                     Choices choices) {
+static bool try_axis(Search *search, int position, int a, const Size *extent, Choices choices) {
     if (!can_split(search, position, a, extent))
         return false;
-    size_t count = (size_t)search->stages.count + (size_t)search->arrays.count;
-    int *trial = job_copy(search->job, choices, count, sizeof(int));
-    trial[position] = a;
-    if (!propagate(search, extent, trial))
-        return false;
-    memcpy(choices, trial, count * sizeof(int));
-    return true;
+    choices[position] = a;
+    search->made.count = 0;
+    VEC_PUSH(search->job, search->made, position);
+    if (propagate(search, extent, choices))
+        return true;
+    for (int i = 0; i < search->made.count; i++)
+        choices[search->made.items[i]] = UNSET;
+    return false;
 }
 
 // The split that has this axis of the first stage, or NULL. A stage that shares no array with the
 // others may take any axis of the same extent.
 static Split *split_from(Search *search, int first_axis) {
-    int count = search->stages.count + search->arrays.count;
+    int count = search->links.count;
     int *choices = NEW_ARRAY(search->job, int, count);
     for (int i = 0; i < count; i++)
         choices[i] = UNSET;
@@ -163,9 +185,9 @@ static Split *split_from(Search *search, int first_axis) {
 }
 
 static Splits find_splits(const Schedule *schedule, const Item *kernel) {
-    Search search = {
-        .job = schedule->job, .kernel = kernel, .stages = item_stages(schedule->job, kernel)};
+    Search search = {.job = schedule->job, .stages = item_stages(schedule->job, kernel)};
     search.taken = NEW_ARRAY(search.job, unsigned, search.stages.count);
+    find_scans(&search, kernel->body);
     find_links(&search);
     Splits splits = {0};
     for (int a = 0; search.stages.count && a < search.stages.items[0]->axis_count; a++) {
