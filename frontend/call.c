@@ -59,6 +59,7 @@ static int parameter_of(Lowering *lw, const FunctionInfo *function, const Syntax
     move_to(lw, argument->span);
     if (argument->kind == SYNTAX_KEYWORD) {
         int index = function_find_parameter(function, argument->text);
+        spend(lw, index);
         if (index < 0)
             fail(lw, "%s", function_unknown_parameter(lw->job, function, argument->text));
         return index;
@@ -85,6 +86,7 @@ static const Value *evaluate_callee(Lowering *lw, const Syntax *syntax) {
 const Value *evaluate_call(Lowering *lw, const Syntax *call) {
     const Value *callee = evaluate_callee(lw, part(call, 0));
     const FunctionInfo *function = &callee->function->info;
+    spend(lw, function->parameter_count);
     const Value **arguments = NEW_ARRAY(lw->job, const Value *, function->parameter_count);
     for (int position = 0; position < call->parts.count - 1; position++) {
         const Syntax *argument = part(call, position + 1);

@@ -163,6 +163,7 @@ static bool decide(Lowering *lw, const Node *comparison) {
 }
 
 static bool settle_node(Lowering *lw, const Node *node, int *budget, Scalar *value) {
+    spend(lw, 1);
     if (--*budget < 0 || node->shape.rank > 0 || node->op == OP_RANDOM)
         return false;
     if (node->op == OP_CONST) {
@@ -207,6 +208,7 @@ const Value *settle(Lowering *lw, const Value *value) {
 }
 
 static void require_node(Lowering *lw, Node *condition, int *budget, const char *message) {
+    spend(lw, 1);
     bool is_scalar = condition->shape.rank == 0;
     if (is_scalar && condition->op == OP_AND && --*budget > 0) {
         require_node(lw, condition->in[0], budget, message);

@@ -38,6 +38,8 @@ static _Noreturn void fail_unknown(Lowering *lw, const char *name) {
              name);
     if (strcmp(name, "_") == 0)
         fail(lw, "'_' drops a value, and cannot be read");
+    if (lw->is_trial)
+        fail(lw, "unknown name");
     Suggestion suggestion = {.name = name};
     FOR_EACH (entry, lw->call->variables.entries)
         suggestion_consider(&suggestion, entry->name);
@@ -91,13 +93,16 @@ static void run_trial(Job *job, void *data) {
 // then dropped, and if it has an error it would give nothing.
 static bool would_give_tensor(Lowering *lw, const Syntax *syntax) {
     Trial trial = {.lw = lw, .syntax = syntax};
+    spend(lw, syntax->weight);
     syntax_walk(syntax, note_scan, &trial);
     if (trial.has_scan)
         return true;
     Lowering before = *lw;
     Region *region = lw->graph->current;
     graph_open_region(lw->graph);
+    lw->is_trial = true;
     Failure failure = job_run(lw->job, run_trial, &trial);
+    lw->is_trial = before.is_trial;
     if (failure != FAILURE_PROGRAM)
         job_pass_on(lw->job, failure);
     lw->graph->current = region;
@@ -105,6 +110,7 @@ static bool would_give_tensor(Lowering *lw, const Syntax *syntax) {
     lw->walk = before.walk;
     lw->depth = before.depth;
     lw->draws = before.draws;
+    spend(lw, 0); // the trial's error may have been that limit
     return trial.is_tensor;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
 Lowering *lowering_create(Job *job, const char *name) {
     Lowering *lw = NEW(job, Lowering);
     lw->job = job;
+    lw->first_bytes = job_bytes(job);
     lw->graph = graph_create(job, job_format(job, "%s", name));
     return lw;
 }
@@ -58,7 +59,14 @@ void descend(Lowering *lw) {
     if (++lw->depth > MAX_EVALUATION_DEPTH)
         fail(lw, "expressions, blocks and calls are nested more than %d deep",
              MAX_EVALUATION_DEPTH);
-    if (++lw->evaluations > MAX_EVALUATIONS || lw->graph->node_count > MAX_NODES)
+    spend(lw, ITEMS_AN_EVALUATION);
+}
+
+void spend(Lowering *lw, int64_t items) {
+    lw->work += items;
+    if (lw->work > (int64_t)MAX_EVALUATIONS * ITEMS_AN_EVALUATION ||
+        lw->graph->node_count > MAX_NODES ||
+        job_bytes(lw->job) - lw->first_bytes > MAX_LOWERING_BYTES)
         fail(lw, "the program is too large once its calls are inlined and its 'for' loops "
                  "unrolled; a scan is never unrolled");
 }
@@ -110,7 +118,7 @@ static const char *render(Lowering *lw, Span at, const char *message, bool with_
 }
 
 static _Noreturn void fail_shown(Lowering *lw, Span at, const char *message) {
-    job_fail(lw->job, FAILURE_PROGRAM, "%s", render(lw, at, message, true));
+    job_fail(lw->job, FAILURE_PROGRAM, "%s", lw->is_trial ? "" : render(lw, at, message, true));
 }
 
 void fail(Lowering *lw, const char *format, ...) {

@@ -12,6 +12,8 @@ enum {
     MAX_EVALUATION_DEPTH = 2000,
     MAX_EVALUATIONS = 2000000,
     MAX_NODES = 500000,
+    MAX_LOWERING_BYTES = 512 << 20,
+    ITEMS_AN_EVALUATION = 16, // see spend
 };
 
 typedef struct {
@@ -47,9 +49,12 @@ struct Lowering {
     Call *call;
     Walk *walk;
     int64_t draws;
-    int depth, evaluations;
-    NameMap constants; // the values of top-level constants, by file and name
-    NameMap files;     // of SourceFile, by path
+    int depth;
+    int64_t work;       // in the items of spend
+    size_t first_bytes; // what the job had taken before
+    bool is_trial;      // an error would be dropped, so it need not be worded
+    NameMap constants;  // the values of top-level constants, by file and name
+    NameMap files;      // of SourceFile, by path
 };
 
 // lowering.c: where the run is, and how it fails.
@@ -60,6 +65,8 @@ void leave_call(Lowering *lw);
 void move_to(Lowering *lw, Span span);
 // Counts one more level of evaluation, and enforces the limits. `lw->depth--` undoes it.
 void descend(Lowering *lw);
+// Counts a walk over this many items towards the limit on evaluations.
+void spend(Lowering *lw, int64_t items);
 
 // These report the current position, with the chain of calls that led there.
 _Noreturn void fail(Lowering *lw, const char *format, ...) PRINTF_LIKE(2, 3);

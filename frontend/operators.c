@@ -46,6 +46,7 @@ static const Value *tuples_equal(Lowering *lw, const Value *a, const Value *b) {
 }
 
 const Value *values_equal(Lowering *lw, const Value *a, const Value *b) {
+    spend(lw, a->kind == VALUE_STRING ? (int64_t)strlen(a->text) / 16 : 1);
     if (a->kind != b->kind)
         return value_bool(lw, false);
     switch (a->kind) {

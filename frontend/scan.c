@@ -34,6 +34,7 @@ static const Size *range_length(Lowering *lw, const Value *range) {
 }
 
 static void read_sequence(Lowering *lw, Scan *scan, const Syntax *item) {
+    spend(lw, scan->sequences.count);
     for (int i = 0; i < scan->sequences.count; i++)
         if (strcmp(item->text, scan->sequences.items[i].syntax->text) == 0 &&
             strcmp(item->text, "_") != 0)

@@ -26,6 +26,13 @@ static void require_text(Parser *parser, const char *token) {
     if (strstr(token, NOT_TEXT))
         fail_at(parser->job, parser->scanned, "this is not UTF-8 text; save the file as UTF-8");
 }
+
+static Syntax *read_name(Parser *parser) {
+    Span span = parser->scanned;
+    if (span.end - span.begin > MAX_NAME_LENGTH)
+        fail_at(parser->job, span, "a name may have at most %d characters", MAX_NAME_LENGTH);
+    return syntax_text(parser->job, SYNTAX_NAME, span, span_text(parser->job, span), NULL);
+}
 %}
 
 NAME      [A-Za-z_][A-Za-z0-9_]*
@@ -63,8 +70,7 @@ not     return TOKEN_NOT;
 {DIGITS}  { *value = read_integer(yyextra); return TOKEN_LITERAL; }
 {FLOAT}   { *value = read_float(yyextra); return TOKEN_LITERAL; }
 {STRING}  { require_text(yyextra, yytext); *value = read_string(yyextra); return TOKEN_STRING; }
-{NAME}    { *value = syntax_text(JOB, SYNTAX_NAME, SPAN, span_text(JOB, SPAN), NULL);
-            return TOKEN_NAME; }
+{NAME}    { *value = read_name(yyextra); return TOKEN_NAME; }
 
 "->"   return TOKEN_ARROW;
 "..."  return TOKEN_ELLIPSIS;

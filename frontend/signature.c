@@ -20,6 +20,7 @@ static _Noreturn void fail_annotation(Lowering *lw, const Formal *formal, const 
 
 static void declare_size(Lowering *lw, const char *name) {
     const Definition *function = lw->call->definition;
+    spend(lw, function->formals.count);
     int parameter = function_find_parameter(&function->info, name);
     if (parameter >= 0 && !function->formals.items[parameter]->is_const)
         fail(lw, "'%s' is a parameter, and cannot also be a size", name);
@@ -182,6 +183,7 @@ static bool solve(Lowering *lw, Equation *equation, Variable *unknown) {
 // Settles what can be settled now, and tells whether anything could.
 static bool settle_equations(Lowering *lw, const Equations *equations) {
     bool progress = false;
+    spend(lw, equations->count);
     FOR_EACH (equation, *equations) {
         Variable *unknown = NULL;
         int order = equation->is_settled ? -1 : degree(lw, equation->written, &unknown);

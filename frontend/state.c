@@ -41,6 +41,7 @@ static void add_counter(const Syntax *syntax, void *data) {
 State state_find(Lowering *lw, const Syntax *scan) {
     Search search = {.lw = lw};
     const Syntax *body = VEC_LAST(scan->parts);
+    spend(lw, 4L * body->weight);
     FOR_EACH (item, scan->parts)
         if (item->kind == SYNTAX_SEQUENCE)
             add_binding(&search, item->text, false);

@@ -8,6 +8,8 @@
 
 // How deep a tree may be. It bounds the stack of all that walks one.
 enum { MAX_NESTING = 1000 };
+// A name is read again at each use, and a result's is part of a file's.
+enum { MAX_NAME_LENGTH = 240 };
 // How many nodes it may have. One that the builder shares counts each time that it is used.
 enum { MAX_SYNTAX_NODES = MAX_SOURCE_BYTES };
 

@@ -5,6 +5,9 @@
 // A message shows no more of a tuple than this.
 enum { DESCRIBED_ITEMS = 16 };
 
+// Of inputs, in the formula of a dimension.
+enum { MOST_MENTIONS = 500 };
+
 const Value none_value = {.kind = VALUE_NONE};
 
 const Value *value_new(Lowering *lw, Value value) {
@@ -30,8 +33,32 @@ const Value *value_size(Lowering *lw, const Size *size) {
     return value_new(lw, (Value){.type = {DTYPE_I64, true}, .size = size});
 }
 
+static void count_mention(const Atom *symbol, void *count) {
+    (void)symbol;
+    ++*(int *)count;
+}
+
+static void pin_symbol(const Atom *symbol, void *data) {
+    Lowering *lw = data;
+    int64_t value = 0;
+    if (symbol->kind == ATOM_INPUT && !graph_pin(lw->graph, symbol->size, &value))
+        fail(lw, "this shape is too intricate for a size known only at run time; give %s a value",
+             symbol->name);
+}
+
+// Cutting a tensor up and joining it again can double the length of a size's formula. One that has
+// grown long is made a constant, and so compiled for each value.
+static void keep_simple(Lowering *lw, const Size *size) {
+    int count = 0;
+    size_visit_symbols(size, count_mention, &count);
+    if (count > MOST_MENTIONS)
+        size_visit_symbols(size, pin_symbol, lw);
+}
+
 const Value *value_node(Lowering *lw, Type type, Node *node) {
     check_rank(lw, node->shape.rank);
+    for (int d = 0; d < node->shape.rank; d++)
+        keep_simple(lw, node->shape.dims[d]);
     return value_new(lw, (Value){.type = type, .node = node});
 }
 
@@ -46,8 +73,7 @@ const Value *value_tuple(Lowering *lw, Values items) {
         if (weight > MAX_TUPLE_ITEMS)
             fail(lw, "a tuple may hold at most %d items", MAX_TUPLE_ITEMS);
     }
-    // Long tuples count as work, so that building them in a loop meets the limit too.
-    lw->evaluations += items.count / 16;
+    spend(lw, items.count);
     return value_new(lw, (Value){.kind = VALUE_TUPLE, .items = items, .weight = weight});
 }
 
@@ -76,6 +102,7 @@ DType value_dtype(const Value *value) {
 }
 
 void value_flatten(Lowering *lw, const Value *value, Values *leaves) {
+    spend(lw, 1);
     if (value->kind != VALUE_TUPLE) {
         VEC_PUSH(lw->job, *leaves, value);
         return;

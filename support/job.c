@@ -26,7 +26,7 @@ typedef struct Chunk {
 struct Job {
     Chunk *chunks;
     char *next;
-    size_t room;
+    size_t room, asked;
     jmp_buf *escape;
     Failure failure;
     const char *message;
@@ -91,10 +91,15 @@ static void *add_chunk(Job *job, size_t bytes) {
     return chunk->data;
 }
 
+size_t job_bytes(const Job *job) {
+    return job->asked;
+}
+
 void *job_alloc(Job *job, size_t count, size_t size) {
     size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > (size_t)-1 / 2)
         unwind(job, FAILURE_MEMORY, "out of memory");
+    job->asked += bytes;
     if (bytes + 1 > CHUNK_BYTES / 4)
         return add_chunk(job, bytes);
     bytes = ((bytes ? bytes : 1) + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);

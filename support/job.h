@@ -46,6 +46,9 @@ void job_pass_on(Job *job, Failure failure);
                  : job_fail(job, FAILURE_INTERNAL, "internal error in %s: expected %s", __func__, \
                             #condition))
 
+// How many bytes have been asked of it.
+size_t job_bytes(const Job *job);
+
 // Zeroed, and aligned for any scalar.
 void *job_alloc(Job *job, size_t count, size_t size);
 void *job_copy(Job *job, const void *items, size_t count, size_t size);
