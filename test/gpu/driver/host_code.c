@@ -16,11 +16,12 @@ enum { DEEPEST_BACKTRACE = 32 };
 
 // Without optimisation it compiles soonest, and every access and barrier stays as it is written.
 // AddressSanitizer's instrumentation is made to call kernel/support.c before each access.
-#define COMPILER_OPTIONS                                                                         \
-    "-std=c++17", "-O0", "-g1", "-pipe", "-fPIC", "-shared", "-nostdlib", "-fvisibility=hidden", \
-        "-fno-exceptions", "-fno-stack-protector", "-fno-builtin", "-ffp-contract=off",          \
-        "-Werror=stack-usage=900000", "-fsanitize=kernel-address,bounds-strict",                 \
-        "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0",            \
+#define COMPILER_OPTIONS                                                                  \
+    "-std=c++17", "-O0", "-gdwarf-4", "-g1", "-pipe", "-fPIC", "-shared", "-nostdlib",    \
+        "-fvisibility=hidden", "-fno-exceptions", "-fno-stack-protector", "-fno-builtin", \
+        "-ffp-contract=off", "-Werror=stack-usage=900000",                                \
+        "-fsanitize=kernel-address,bounds-strict",                                        \
+        "--param=asan-instrumentation-with-call-threshold=0", "--param=asan-stack=0",     \
         "--param=asan-globals=0"
 
 // With none of the environment but PATH, since a preloaded sanitizer would slow or fail it.
