@@ -2,12 +2,13 @@
 
 import random
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensors
+from devices import SIMULATED_GPUS
 from generator import generate
-from library import Arguments
+from library import RECURRENCES, Arguments
 from program import Parameter, Program, Sizes, all_parameters, evaluate, source
 
 CPUS = ("haswell", "x86-64", "sandybridge")
@@ -19,6 +20,8 @@ OPTIONAL_PASSES = ("simplify", "cse", "invariants", *NEED_INVARIANTS, "split", "
 class Setup:
     """The defaults are the simplest, toward which a failure is shrunk."""
 
+    gpu: int | None = None  # its place in SIMULATED_GPUS
+    recurrence: str = "auto"
     cpu: str | None = None
     cache_divisor: int = 1
     slowness: int = 1
@@ -81,6 +84,15 @@ def make_case(seed: int) -> Case:
         in_place=rng.random() < 0.4,
     )
     return Case(seed, program, tuple(calls[: 3 - order]), setup, smooth)
+
+
+def moved_to_gpu(case: Case) -> Case:
+    """With fewer calls, since each compilation takes seconds. The recurrences take turns."""
+    gpu, recurrence = divmod(case.seed, len(RECURRENCES))
+    on_gpu = {"gpu": gpu % len(SIMULATED_GPUS), "recurrence": RECURRENCES[recurrence]}
+    no_cpu = {"cpu": None, "slowness": 1, "optimized": False, "threads": 1, "race": False}
+    calls = case.calls[: 1 if case.setup.order else 2]
+    return replace(case, calls=calls, setup=replace(case.setup, **on_gpu, **no_cpu))
 
 
 def random_values(case: Case, parameter: Parameter, sizes: Sizes, seed: int) -> np.ndarray:

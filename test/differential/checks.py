@@ -106,7 +106,7 @@ class Checker:
         self.case = case
         # By order of derivative. They are kept, so that later calls meet their variants.
         self.references = [library.reference(text)]
-        self.compiled = [library.compiled(text, setup.threads, setup.dynamic, setup.race)]
+        self.compiled = [library.compiled(text, setup)]
         self.halves: tuple[Function, Function] | None = None
 
     def differentiate(self, arguments: Arguments, wanted: list[str]) -> None:

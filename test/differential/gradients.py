@@ -3,6 +3,7 @@
 import ctypes as c
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -37,15 +38,15 @@ def options_for(arguments: Arguments, wanted: list[str], **flags: bool):
 
 
 def whole(function: Function, options) -> Function:
-    library = function.library
-    return Function(library, library.make("fusec_function_differentiate", function.handle, options))
+    handle = function.library.make("fusec_function_differentiate", function.handle, options)
+    return replace(function, handle=handle)
 
 
 def split(function: Function, options) -> tuple[Function, Function]:
     library, forward = function.library, c.c_void_p()
     constructor = "fusec_function_differentiate_split"
     backward = library.make(constructor, function.handle, options, c.byref(forward))
-    return Function(library, forward), Function(library, backward)
+    return replace(function, handle=forward), replace(function, handle=backward)
 
 
 def random_like(case: Case, name: str, model: Tensor, layout: str = "dense") -> Tensor:

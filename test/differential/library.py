@@ -1,12 +1,14 @@
 """The C API, and the harness around it (harness.h), through ctypes."""
 
 import ctypes as c
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import tensors
+from devices import DLDevice, Gpu, Host, Overrun
 from tensors import Tensor
 
-DEVICE_CPU, DEVICE_REF = 0, 3
+DEVICE_CPU, DEVICE_CUDA, DEVICE_REF = 0, 1, 3
+RECURRENCES = ("auto", "block", "cooperative", "stepwise")
 ERROR_PROGRAM, ERROR_ARGUMENT = 1, 2
 ARG_TENSOR, ARG_INT, ARG_FLOAT, ARG_NONE = 1, 2, 3, 5
 
@@ -26,8 +28,7 @@ LATER_FIELDS = c.c_int64 * 8
 class DLTensor(c.Structure):
     _fields_ = [
         ("data", c.c_void_p),
-        ("device_type", c.c_int),
-        ("device_id", c.c_int),
+        ("device", DLDevice),
         ("ndim", c.c_int),
         ("code", c.c_uint8),
         ("bits", c.c_uint8),
@@ -56,6 +57,9 @@ class Options(c.Structure):
         ("cache_dir", c.c_char_p),
         ("parallel", c.c_void_p),
         ("pool", c.c_void_p),
+        ("gpu", c.c_int),
+        ("tensor_cores", c.c_int),
+        ("recurrence", c.c_int),
         ("later", LATER_FIELDS),
     ]
 
@@ -80,22 +84,18 @@ class LibraryError(Exception):
         self.is_refusal = status in (ERROR_PROGRAM, ERROR_ARGUMENT)
 
 
-class Overrun(Exception):
-    """Generated code wrote beside a buffer."""
-
-
-def describe(tensor: Tensor) -> DLTensor:
+def describe(device: Host | Gpu, tensor: Tensor) -> DLTensor:
     array = tensor.stored
     sizes = c.c_int64 * array.ndim
     strides = sizes(*(stride // array.itemsize for stride in array.strides))
-    code, bits = DL_TYPES[tensor.dtype]
-    return DLTensor(tensor.address, 1, 0, array.ndim, code, bits, 1, sizes(*array.shape), strides)
+    layout = array.ndim, *DL_TYPES[tensor.dtype], 1, sizes(*array.shape), strides
+    return DLTensor(device.locate(tensor), device.name, *layout)
 
 
-def to_argument(name: str, value: Tensor | int | float | None) -> Argument:
+def to_argument(device: Host | Gpu, name: str, value: Tensor | int | float | None) -> Argument:
     label = None if name.startswith("#") else name.encode()
     if isinstance(value, Tensor):
-        return Argument(ARG_TENSOR, Payload(tensor=c.pointer(describe(value))), label)
+        return Argument(ARG_TENSOR, Payload(tensor=c.pointer(describe(device, value))), label)
     if isinstance(value, int):
         return Argument(ARG_INT, Payload(integer=value), label)
     if isinstance(value, float):
@@ -103,13 +103,13 @@ def to_argument(name: str, value: Tensor | int | float | None) -> Argument:
     return Argument(ARG_NONE, Payload(), label)
 
 
-def to_array(arguments: Arguments) -> c.Array:
-    return (Argument * len(arguments))(*(to_argument(*item) for item in arguments.items()))
+def to_array(device: Host | Gpu, arguments: Arguments) -> c.Array:
+    return (Argument * len(arguments))(*(to_argument(device, *item) for item in arguments.items()))
 
 
-def addresses(values: list) -> c.Array:
+def addresses(device: Host | Gpu, values: list) -> c.Array:
     return (c.c_void_p * len(values))(
-        *(value.address if isinstance(value, Tensor) else None for value in values)
+        *(device.locate(value) if isinstance(value, Tensor) else None for value in values)
     )
 
 
@@ -142,35 +142,41 @@ class Library:
         self.check(getattr(self.api, constructor)(*arguments, c.byref(handle)))
         return handle
 
-    def function(self, source: str, options: Options) -> "Function":
+    def function(self, source: str, options: Options, device: Host | Gpu) -> "Function":
         options.size, options.no_disk_cache = c.sizeof(Options), 1
         module = self.make("fusec_module_parse", source.encode(), b"case.fuse")
-        return Function(self, self.make("fusec_function_create", module, b"f", c.byref(options)))
+        handle = self.make("fusec_function_create", module, b"f", c.byref(options))
+        return Function(self, handle, device)
 
     def reference(self, source: str) -> "Function":
-        return self.function(source, Options(device=DEVICE_REF))
+        return self.function(source, Options(device=DEVICE_REF), Host())
 
-    def compiled(self, source: str, threads: int, dynamic: bool, race: bool) -> "Function":
-        pool = self.api.harness_race if race else self.api.harness_take_turns
-        options = Options(device=DEVICE_CPU, threads=threads, dynamic_sizes=dynamic)
+    def compiled(self, source: str, setup) -> "Function":
+        if setup.gpu is not None:
+            options = Options(device=DEVICE_CUDA, gpu=setup.gpu, dynamic_sizes=setup.dynamic)
+            options.recurrence = RECURRENCES.index(setup.recurrence)
+            return self.function(source, options, Gpu(setup.gpu))
+        pool = self.api.harness_race if setup.race else self.api.harness_take_turns
+        options = Options(device=DEVICE_CPU, threads=setup.threads, dynamic_sizes=setup.dynamic)
         options.parallel, options.pool = c.cast(pool, c.c_void_p), c.addressof(self.team)
-        return self.function(source, options)
+        return self.function(source, options, Host())
 
 
 @dataclass
 class Function:
     library: Library
     handle: c.c_void_p
+    device: Host | Gpu
 
     def bind(self, arguments: Arguments) -> "Function":
-        array = to_array(arguments)
+        array = to_array(self.device, arguments)
         handle = self.library.make("fusec_function_bind", self.handle, array, len(array))
-        return Function(self.library, handle)
+        return replace(self, handle=handle)
 
     def plan(self, arguments: Arguments) -> "Plan":
-        array = to_array(arguments)
+        array = to_array(self.device, arguments)
         handle = self.library.make("fusec_plan_create", self.handle, array, len(array))
-        return Plan(self.library, handle, arguments)
+        return Plan(self.library, handle, self.device, arguments)
 
     def __call__(self, arguments: Arguments) -> dict[str, Tensor]:
         return self.plan(arguments).run()
@@ -180,6 +186,7 @@ class Function:
 class Plan:
     library: Library
     handle: c.c_void_p
+    device: Host | Gpu
     arguments: Arguments
 
     def blank_results(self, at_end: bool = True) -> dict[str, Tensor]:
@@ -206,11 +213,12 @@ class Plan:
         if alias:
             results[alias[0]].stored[...] = arguments[alias[1]].stored
             arguments = arguments | {alias[1]: results[alias[0]]}
-        scratch = tensors.Fenced(api.fusec_plan_scratch_bytes(self.handle), at_end)
-        inputs, outputs = addresses(list(arguments.values())), addresses(list(results.values()))
-        status = api.fusec_plan_run(self.handle, inputs, outputs, c.c_void_p(scratch.address))
-        self.library.check(status)
-        for name, memory in [("scratch", scratch), *((n, t.memory) for n, t in results.items())]:
-            if not memory.is_intact():
+        device, written = self.device, list(results.values())
+        inputs, outputs = addresses(device, list(arguments.values())), addresses(device, written)
+        with device.holding(written, api.fusec_plan_scratch_bytes(self.handle), at_end) as scratch:
+            status = api.fusec_plan_run(self.handle, inputs, outputs, c.c_void_p(scratch))
+            self.library.check(status or api.fusec_stream_synchronize(device.name))
+        for name, result in results.items():
+            if not result.memory.is_intact():
                 raise Overrun(f"something was written beside {name}")
         return results

@@ -2,6 +2,7 @@
 #include "test/differential/harness.h"
 
 #include "codegen/llvm/backend.h"
+#include "passes/gpu/gpu.h"
 #include "passes/passes.h"
 #include "passes/schedule.h"
 #include "runtime/family.h"
@@ -85,7 +86,17 @@ OPTIONAL_PASS(sink)
 OPTIONAL_PASS(split)
 OPTIONAL_PASS(contract)
 
+static const Target *with_less_on_chip(Job *job, const Target *target) {
+    Target *smaller = job_copy(job, target, 1, sizeof *target);
+    Gpu *gpu = job_copy(job, target->gpu, 1, sizeof *gpu);
+    gpu->on_chip_bytes = EXCHANGE_BYTES + (int)on_chip_budget(gpu) / machine.cache_divisor;
+    smaller->gpu = gpu;
+    return smaller;
+}
+
 Compilation __wrap_pipeline_compile(Graph *graph, const Target *target) {
+    if (target->gpu)
+        target = with_less_on_chip(graph->job, target);
     is_compiling = true;
     Compilation compilation = __real_pipeline_compile(graph, target);
     is_compiling = false;

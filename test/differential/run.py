@@ -10,7 +10,8 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # each trial forks
 
 import numpy as np
-from case import Case, make_case
+from case import Case, make_case, moved_to_gpu
+from devices import SIMULATED_GPUS
 from library import Library
 from shrink import shrink
 from trial import Verdict, trial, trials
@@ -30,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=1000, help="how many cases to run")
     parser.add_argument("--seconds", type=float, default=np.inf, help="stop early after so long")
     parser.add_argument("--shrink", type=float, default=30, help="seconds to spend on a failure")
+    parser.add_argument("--gpu", action="store_true", help="for GPUs, under scripts/gpu-sim")
     parser.add_argument("--verbose", action="store_true", help="print every case and its verdict")
     return parser.parse_args()
 
@@ -46,12 +48,14 @@ def report(library: Library, case: Case, verdict: Verdict, options: argparse.Nam
 
 def main() -> int:
     options = parse_arguments()
+    os.environ.update(GPU_SIM_DEVICES=",".join(SIMULATED_GPUS), GPU_SIM_ABORT="1")
     np.seterr(all="ignore")
     library, deadline = Library(options.library), time.monotonic() + options.seconds
     verdicts: list[Verdict] = []
     while len(verdicts) < options.count and time.monotonic() < deadline:
         seeds = range(options.seed + len(verdicts), options.seed + options.count)
         cases = [make_case(seed) for seed in seeds[:CASES_IN_A_PROCESS]]
+        cases = list(map(moved_to_gpu, cases)) if options.gpu else cases
         for case, verdict in zip(cases, trials(library, cases), strict=False):
             report(library, case, verdict, options)
             verdicts.append(verdict)

@@ -11,7 +11,8 @@ from typing import BinaryIO
 from case import Case
 from checks import Refused, check
 from compare import Mismatch
-from library import Library, LibraryError, Overrun
+from devices import Overrun
+from library import Library, LibraryError
 
 CPU_SECONDS = 120
 
