@@ -1,0 +1,28 @@
+# The runtime on two simulated GPUs. Any call that the driver refuses ends the test.
+if(NOT TARGET gpu_sim)
+  return()
+endif()
+
+set(simulated ${FUSEC_GPU_SIM} ${PROJECT_SOURCE_DIR}/test/isolated)
+set(machine GPU_SIM_DEVICES=sm_90:4,sm_80:2 GPU_SIM_MEMORY_MIB=512 GPU_SIM_ABORT=1)
+
+if(COMMAND fusec_unit_test)
+  find_package(Threads REQUIRED)
+  foreach(topic IN ITEMS calls recurrences tensors)
+    add_executable(test_cuda_${topic} test_${topic}.c gpu.c ../unit/api.c)
+    set_target_properties(test_cuda_${topic} PROPERTIES
+                          RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_include_directories(test_cuda_${topic} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(test_cuda_${topic} PRIVATE fusec::fusec gpu_sim_cuda fusec_cuda_headers
+                                                     Threads::Threads ${CMOCKA_LIBRARY} m)
+    add_dependencies(test_cuda_${topic} gpu_sim)
+    add_test(NAME cuda.${topic} COMMAND ${simulated} $<TARGET_FILE:test_cuda_${topic}>)
+    set_tests_properties(cuda.${topic} PROPERTIES ENVIRONMENT "${machine}")
+  endforeach()
+endif()
+
+add_test(NAME cuda.example
+         COMMAND ${simulated} sh -c "GPU_SIM_TRACE=trace $<TARGET_FILE:example_tensors> &&
+                                     grep -c ^kernel trace")
+set_tests_properties(cuda.example PROPERTIES ENVIRONMENT "${machine}"
+                     PASS_REGULAR_EXPRESSION "^scores: 0\\.269 0\\.500 0\\.731\n1\n$")
