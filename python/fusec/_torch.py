@@ -175,13 +175,17 @@ def _current_stream(gpu: int) -> int:
     return torch._C._cuda_getCurrentRawStream(gpu)  # only a build for CUDA has it
 
 
-_core.use_torch_on_gpus(_empty_on_gpu, _current_stream)
-_core.use_torch(
-    Tensor,
-    DTYPES,
-    _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
-    _repair,
-    torch._C._to_dlpack,
-    getattr(Tensor, "__dlpack_c_exchange_api__", None),
-    _empty_together,
-)
+def tell_extension() -> None:
+    _core.use_torch_on_gpus(_empty_on_gpu, _current_stream)
+    _core.use_torch(
+        Tensor,
+        DTYPES,
+        _empty_strided_cpu,  # a quarter of the cost of torch.empty, and deaf to the default device
+        _repair,
+        torch._C._to_dlpack,
+        getattr(Tensor, "__dlpack_c_exchange_api__", None),
+        _empty_together,
+    )
+
+
+tell_extension()

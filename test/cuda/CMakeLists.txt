@@ -26,3 +26,15 @@ add_test(NAME cuda.example
                                      grep -c ^kernel trace")
 set_tests_properties(cuda.example PROPERTIES ENVIRONMENT "${machine}"
                      PASS_REGULAR_EXPRESSION "^scores: 0\\.269 0\\.500 0\\.731\n1\n$")
+
+if(TEST_PYTHON_ENVIRONMENT)
+  set(pytest ${simulated} ${PROJECT_SOURCE_DIR}/test/python/run)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  add_test(NAME cuda.numpy COMMAND ${pytest} numpy ${folder}/test_gpu_tensor.py)
+  set_tests_properties(cuda.numpy PROPERTIES ENVIRONMENT "${TEST_PYTHON_ENVIRONMENT}")
+  if(FUSEC_TEST_PYTORCH)
+    add_test(NAME cuda.pytorch COMMAND ${pytest} torch ${folder}/test_gpu_pytorch.py)
+    set_tests_properties(cuda.pytorch PROPERTIES ENVIRONMENT "${TEST_PYTHON_ENVIRONMENT}"
+                         SKIP_RETURN_CODE 77)
+  endif()
+endif()

@@ -12,6 +12,7 @@ if(FUSEC_SANITIZE MATCHES address)
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   list(APPEND environment PRELOAD=${asan} ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc)
 endif()
+set(TEST_PYTHON_ENVIRONMENT ${environment} PARENT_SCOPE)
 
 set(run ${PROJECT_SOURCE_DIR}/test/isolated ${CMAKE_CURRENT_SOURCE_DIR}/run)
 set(pytorch_tests ${CMAKE_CURRENT_SOURCE_DIR}/pytorch)

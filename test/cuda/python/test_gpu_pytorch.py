@@ -1,0 +1,110 @@
+"""PyTorch's way to a GPU, with a PyTorch that has no CUDA.
+
+The extension is told that each tensor is on the simulated GPU, and is given a copy in page-locked
+memory, which that can reach. So all runs but PyTorch's own CUDA allocator, streams and kernels.
+"""
+
+import copy
+import ctypes
+import math
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+import fusec
+import fusec.nn
+from fusec import _autograd, _core, _torch
+
+OPEN_CAPSULE = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Disguise:
+    def __init__(self, driver):
+        self.driver, self.stream, self.starts = driver, driver.new_stream(), set()
+
+    def empty(self, shape, dtype, gpu=0):
+        assert gpu == 0
+        size = max(math.prod(shape), 1) * dtype.itemsize
+        start = self.driver.make("cuMemHostAlloc", ctypes.c_size_t(size), 3).value
+        self.starts.add(start)
+        memory = torch.frombuffer((ctypes.c_char * size).from_address(start), dtype=dtype)
+        return torch.empty(0, dtype=dtype).set_(memory.untyped_storage(), 0, shape)
+
+    def export(self, tensor):
+        if tensor.untyped_storage().data_ptr() not in self.starts:
+            tensor = self.empty(tensor.shape, tensor.dtype).copy_(tensor.detach())
+        capsule = torch._C._to_dlpack(tensor)
+        ctypes.c_int.from_address(OPEN_CAPSULE(capsule, b"dltensor") + 8).value = 2  # kDLCUDA
+        return capsule
+
+    def finish(self):
+        self.driver.call("cuStreamSynchronize", self.stream)
+
+    def finishing(self, method):
+        """PyTorch's own ops here are on no stream."""
+
+        def run(*arguments):
+            results = method(*arguments)
+            self.finish()
+            return results
+
+        return staticmethod(run)
+
+
+@pytest.fixture
+def disguise(driver, monkeypatch):
+    made = Disguise(driver)
+    _core.use_torch(torch.Tensor, _torch.DTYPES, None, None, made.export, None, None)
+    _core.use_torch_on_gpus(made.empty, lambda gpu: made.stream.value)
+    for name in ("forward", "backward"):
+        monkeypatch.setattr(
+            _autograd.FusecCall, name, made.finishing(getattr(_autograd.FusecCall, name))
+        )
+    yield made
+    _torch.tell_extension()
+
+
+def test_a_call_uses_pytorchs_stream_and_memory_and_does_not_wait(disguise, driver):
+    scale = fusec.compile("fn scale(x, by) { return x * by }").scale
+    before = driver.waits(), driver.count("kernel"), driver.count("cuMemAllocFromPoolAsync")
+    y = scale(scale(torch.tensor([1.0, 2, 3, 4]), 2.0), 1.5)
+    assert (
+        driver.waits(),
+        driver.count("kernel"),
+        driver.count("cuMemAllocFromPoolAsync"),
+    ) == before
+    disguise.finish()
+    assert y.tolist() == [3, 6, 9, 12]
+
+
+def test_a_layer_and_its_loss_train_as_pytorchs_do(disguise, driver):
+    torch.manual_seed(0)
+    theirs, ours = torch.nn.GRU(8, 16), fusec.nn.GRU(8, 16)
+    ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+    x, target, kernels = torch.randn(5, 4, 8), torch.randint(16, (20,)), driver.count("kernel")
+    losses = []
+    for layer, criterion in (theirs, torch.nn.CrossEntropyLoss), (ours, fusec.nn.CrossEntropyLoss):
+        losses.append(criterion()(layer(x)[0].flatten(0, 1), target))
+        losses[-1].backward()
+    assert driver.count("kernel") > kernels
+    torch.testing.assert_close(*losses)
+    for expected, found in zip(theirs.parameters(), ours.parameters(), strict=True):
+        torch.testing.assert_close(found.grad, expected.grad)
+
+
+# PyTorch's fake tensors have a device, and no memory.
+
+
+def test_layers_make_what_they_need_on_the_inputs_device():
+    cell = """fn cell(x: [B, I], h: [B, H], w: [H, I], seed) -> (h) {
+      return dropout(linear(x, w) + h, 0.5, seed)
+    }"""
+    with torch.no_grad(), FakeTensorMode(allow_non_fake_inputs=True):
+        x = torch.empty(5, 2, 3, device="cuda")
+        y, h = fusec.nn.Recurrent(cell, 3, 4, device="cuda")(x, lengths=[5, 2])
+        assert (y.device, h.device, y.shape) == (x.device, x.device, (5, 2, 4))
+        with pytest.raises(fusec.Error, match="different devices: cpu, cuda:0"):
+            fusec.std.maximum(x, torch.empty(3))
