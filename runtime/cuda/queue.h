@@ -16,8 +16,8 @@ typedef struct {
 
 // The calling thread's stream. Only a queue that has opened is closed.
 fusec_status queue_open(Card *card, Queue *queue);
-// The same if its work really runs, and else the card's side stream. It leaves the thread's message
-// alone, and is false only in a forked child, or once the driver has shut down or failed for good.
+// The same if its work really runs, and else the card's side stream. It is false only in a
+// forked child, or once the driver has shut down or failed for good.
 bool queue_open_for_freeing(Card *card, Queue *queue);
 void queue_close(const Queue *queue);
 

@@ -145,6 +145,39 @@ static void prepares_bound_weights_once_for_all_streams(void **state) {
     layer_finish(&layers[0]);
 }
 
+static void gradients_agree(fusec_recurrence recurrence) {
+    Layer layer = layer_create(5);
+    fusec_function *functions[] = {
+        function_from(gru_source,
+                      (fusec_options){.device = FUSEC_DEVICE_CUDA, .recurrence = recurrence}),
+        function_from(gru_source, (fusec_options){.device = FUSEC_DEVICE_REF})};
+    fusec_tensor *outputs[2][6] = {0};
+    for (int i = 0; i < 2; i++) {
+        fusec_function *whole = NULL;
+        assert_ok(fusec_function_differentiate(functions[i], NULL, &whole));
+        assert_ok(fusec_tensor_call(whole,
+                                    ARGS(TRACKED(layer.x), TRACKED(layer.h), TRACKED(layer.w_ih),
+                                         TRACKED(layer.w_hh), TRACKED(layer.results[0]),
+                                         TRACKED(layer.results[1])),
+                                    outputs[i], 6, NULL));
+        fusec_function_free(whole);
+        fusec_function_free(functions[i]);
+    }
+    for (int i = 0; i < 6; i++) {
+        const DLTensor *like = fusec_tensor_describe(outputs[0][i]);
+        assert_close(read_floats(keep(outputs[0][i])), read_floats(keep(outputs[1][i])),
+                     like->shape[0] * like->strides[0]);
+    }
+    gru_free(&layer.gru);
+}
+
+static void has_the_references_gradients_under_each_schedule(void **state) {
+    (void)state;
+    gradients_agree(FUSEC_RECURRENCE_STEPWISE);
+    gradients_agree(FUSEC_RECURRENCE_BLOCK);
+    gradients_agree(FUSEC_RECURRENCE_COOPERATIVE);
+}
+
 // TF32 has 10 bits after the point.
 static float product_of_many_bits(int tensor_cores) {
     enum { SIDE = 64 };
@@ -170,6 +203,7 @@ int main(void) {
         GPU_TEST(uses_graphs_again),
         GPU_TEST(prepares_bound_weights_once_for_all_streams),
         GPU_TEST(uses_tensor_cores_only_when_asked),
+        GPU_TEST(has_the_references_gradients_under_each_schedule),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

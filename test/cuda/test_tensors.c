@@ -84,6 +84,20 @@ static void casts_a_view_without_leaving_the_gpu(void **state) {
     assert_floats(floats, 6, 4, 2);
 }
 
+static void takes_views_that_are_misaligned_or_empty(void **state) {
+    (void)state;
+    fusec_function *twice = gpu_function(twice_source, (fusec_options){0});
+    fusec_tensor *x = borrow(F32(((float[]){0, 1, 2, 3, 4}), 5)), *view = NULL;
+    assert_ok(fusec_tensor_slice(x, 0, 1, 5, 1, &view));
+    assert_ok(fusec_tensor_call(twice, ARGS(TRACKED(view)), &view, 1, NULL));
+    fusec_tensor_free(view);
+    assert_floats(x, 0, 2, 4, 6, 8);
+
+    fusec_tensor *nothing = call(twice, ARGS(TRACKED(borrow(F32(NULL, 0)))));
+    read_floats(nothing);
+    assert_int_equal(fusec_tensor_describe(nothing)->shape[0], 0);
+}
+
 static void poison(void *owner) {
     const DLTensor *memory = owner;
     CUstream stream = new_stream();
@@ -134,6 +148,7 @@ int main(void) {
         GPU_TEST(reads_after_another_streams_write),
         GPU_TEST(writes_and_frees_after_another_streams_read),
         GPU_TEST(casts_a_view_without_leaving_the_gpu),
+        GPU_TEST(takes_views_that_are_misaligned_or_empty),
         GPU_TEST(returns_a_loan_only_when_its_work_is_over),
         GPU_TEST(crosses_by_dlpack_without_a_copy),
         GPU_TEST(goes_on_after_running_out_of_memory),
