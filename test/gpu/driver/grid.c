@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-typedef enum { READY, IN_SHUFFLE, AT_BARRIER, POLLING, FINISHED } State;
+typedef enum { READY, IN_SHUFFLE, AT_WARP_BARRIER, AT_BARRIER, POLLING, FINISHED } State;
 
 typedef struct {
     Fiber fiber;
@@ -73,9 +73,9 @@ static void leave_array(void) {
     fail_thread(CUDA_ERROR_ILLEGAL_ADDRESS, "an index is outside one of the thread's own arrays");
 }
 
-static void barrier(WaitSite site) {
+static void barrier(WaitSite site, int is_of_warp) {
     grid.thread->site = site;
-    pause_thread(AT_BARRIER);
+    pause_thread(is_of_warp ? AT_WARP_BARRIER : AT_BARRIER);
 }
 
 static unsigned long long shuffle(WaitSite site, unsigned mask, unsigned long long value,
@@ -137,7 +137,7 @@ static void fail_divergence(const Thread *waiting, const Thread *other) {
     fail_task(CUDA_ERROR_LAUNCH_FAILED,
               "block %" PRIu64
               ": a divergent %s: thread %td waits, and thread %td %s\n    at %s:%d",
-              grid.block->number, waiting->state == AT_BARRIER ? "barrier" : "shuffle",
+              grid.block->number, waiting->state == IN_SHUFFLE ? "shuffle" : "barrier",
               waiting - grid.block->threads, other - grid.block->threads, where,
               grid.launch->function->module->source_path, waiting->site.line);
 }
@@ -167,18 +167,44 @@ static bool complete_shuffle(Thread *warp, int lanes) {
     return false;
 }
 
+static void wake(Thread *threads, int count, State state) {
+    for (int i = 0; i < count; i++)
+        if (threads[i].state == state)
+            threads[i].state = READY;
+}
+
+// False if none of the threads waits so, or if the launch has failed because only some do.
+static bool pass_barrier(Thread *threads, int count, State state) {
+    const Thread *waiting = threads, *end = threads + count;
+    while (waiting < end && waiting->state != state)
+        waiting++;
+    if (waiting == end || has_failed())
+        return false;
+    for (const Thread *other = threads; other < end; other++) {
+        if (!wait_together(waiting, other)) {
+            fail_divergence(waiting, other);
+            return false;
+        }
+    }
+    wake(threads, count, state);
+    surroundings.now.span++;
+    return true;
+}
+
 static void run_warp(int first) {
     int lanes = grid.thread_count - first < WARP ? grid.thread_count - first : WARP;
     int start = (int)in_turn(0, (uint64_t)lanes), step = grid.order & 1 ? lanes - 1 : 1;
     const CUresult *failure = &running_context()->failure;
     Thread *warp = &grid.block->threads[first];
+    surroundings.now.warp_start = ++surroundings.now.span;
     do {
         for (int turn = 0, lane = start; turn < lanes && !*failure; turn++) {
             if (warp[lane].state == READY)
                 resume(first + lane);
             lane += lane + step < lanes ? step : step - lanes;
         }
-    } while (!*failure && complete_shuffle(warp, lanes));
+    } while (!*failure &&
+             (complete_shuffle(warp, lanes) || pass_barrier(warp, lanes, AT_WARP_BARRIER)));
 }
 
 // Blocks.
@@ -186,29 +212,6 @@ static void run_warp(int first) {
 static Dim3 place_in(Dim3 size, uint64_t number) {
     return (Dim3){(unsigned)(number % size.x), (unsigned)(number / size.x % size.y),
                   (unsigned)(number / size.x / size.y)};
-}
-
-static void wake(Block *block, State state) {
-    for (int i = 0; i < grid.thread_count; i++)
-        if (block->threads[i].state == state)
-            block->threads[i].state = READY;
-}
-
-// False if the block has finished, or has failed because only some of it waits.
-static bool pass_barrier(Block *block) {
-    const Thread *waiting = block->threads, *end = waiting + grid.thread_count;
-    while (waiting < end && waiting->state != AT_BARRIER)
-        waiting++;
-    if (waiting == end)
-        return false;
-    for (const Thread *other = block->threads; other < end; other++) {
-        if (!wait_together(waiting, other)) {
-            fail_divergence(waiting, other);
-            return false;
-        }
-    }
-    wake(block, AT_BARRIER);
-    return true;
 }
 
 // Until it finishes or waits for other blocks.
@@ -219,19 +222,19 @@ static void run_block(Block *block) {
     grid.machine->shared = surroundings.shared = block->shared;
     surroundings.now.block_start = surroundings.now.span + 1;
     if (block->is_polling)
-        wake(block, POLLING);
+        wake(block->threads, grid.thread_count, POLLING);
     block->has_released = block->is_polling = false;
     do {
-        surroundings.now.span++;
+        surroundings.now.barrier_start = surroundings.now.span + 1;
         for (uint64_t turn = 0; turn < warps; turn++)
             run_warp((int)in_turn(turn, warps) * WARP);
-    } while (!has_failed() && !block->is_polling && pass_barrier(block));
+    } while (!block->is_polling && pass_barrier(block->threads, grid.thread_count, AT_BARRIER));
 }
 
 static void begin_block(Block *block, uint64_t number) {
     block->number = number;
     poison(block->shared, grid.launch->shared_bytes);
-    wake(block, FINISHED);
+    wake(block->threads, grid.thread_count, FINISHED);
 }
 
 // Grids.

@@ -1,13 +1,17 @@
 #include "test/gpu/driver/races.h"
 
-static bool is_unordered(Touch earlier, bool is_shared, const Moment *now) {
-    if (earlier.span == now->span)
-        return earlier.thread != now->thread;
-    return !is_shared && earlier.span >= now->grid_start && earlier.span < now->block_start;
+enum { ALL_BYTES = (1 << SHADOWED_BYTES) - 1 };
+
+static inline bool is_unordered(Touch earlier, bool is_shared, const Moment *now) {
+    if (earlier.span >= now->warp_start)
+        return earlier.span == now->span && earlier.thread != now->thread;
+    if (earlier.span >= now->block_start)
+        return earlier.span >= now->barrier_start;
+    return !is_shared && earlier.span >= now->grid_start;
 }
 
 static Race race_with(Touch earlier, bool is_write, const Moment *now) {
-    return (Race){true, is_write, earlier.span == now->span ? earlier.thread : -1};
+    return (Race){true, is_write, earlier.span >= now->block_start ? earlier.thread : -1};
 }
 
 static void remember(Touch *kept, Touch touch) {
@@ -46,14 +50,25 @@ static Race note_word(Shadow *shadow, Touch touch, AccessKind kind, bool is_shar
     return race;
 }
 
+// The usual case: a word that is final, and whose kept read this one would not change.
+static inline bool is_routine_read(const Shadow *shadow, bool is_shared, const Moment *now) {
+    Touch read = shadow->read;
+    return !is_unordered(shadow->write, is_shared, now) && read.bytes == ALL_BYTES &&
+           (read.span == now->span ? read.thread == SEVERAL_THREADS
+                                   : is_unordered(read, is_shared, now));
+}
+
 Race note_access(Shadow *shadows, size_t offset, size_t bytes, AccessKind kind, bool is_shared,
                  const Moment *now) {
     Race worst = {0};
     for (size_t end = offset + bytes, count = 0; offset < end; offset += count) {
         size_t first = offset % SHADOWED_BYTES;
         count = end - offset < SHADOWED_BYTES - first ? end - offset : SHADOWED_BYTES - first;
+        Shadow *shadow = &shadows[offset / SHADOWED_BYTES];
+        if (kind == ACCESS_READ && is_routine_read(shadow, is_shared, now))
+            continue;
         Touch touch = {now->span, (unsigned)now->thread, ((1u << count) - 1) << first};
-        Race race = note_word(&shadows[offset / SHADOWED_BYTES], touch, kind, is_shared, now);
+        Race race = note_word(shadow, touch, kind, is_shared, now);
         if (race.is_found && (!worst.is_found || worst.is_with_write))
             worst = race;
     }

@@ -1,7 +1,8 @@
 // Finding data races between the threads of a launch, whatever the order in which they ran.
 //
-// A block runs undisturbed from one grid barrier to the next, and each span between two of its own
-// barriers gets the next number. So a span's number tells whether a barrier has come since.
+// A block runs undisturbed from one grid barrier to the next, and a warp from one block barrier to
+// the next. Each span between two barriers of a warp gets the next number. So a span's number tells
+// whether it was the running block's or warp's, and which barriers have come since.
 #ifndef FUSEC_TEST_GPU_DRIVER_RACES_H
 #define FUSEC_TEST_GPU_DRIVER_RACES_H
 
@@ -23,9 +24,11 @@ typedef struct {
 } Shadow;
 
 typedef struct {
-    uint64_t launch_start; // the launch's first span
-    uint64_t grid_start;   // the first since the latest grid barrier
-    uint64_t block_start;  // the running block's first since then
+    uint64_t launch_start;  // the launch's first span
+    uint64_t grid_start;    // the first since the latest grid barrier
+    uint64_t block_start;   // the running block's first since then
+    uint64_t barrier_start; // the first since that block's latest barrier
+    uint64_t warp_start;    // the running warp's first since then
     uint64_t span;
     int thread;
 } Moment;

@@ -76,14 +76,15 @@ void ptx_ld_acquire_gpu_u32(unsigned &result, const unsigned *word);
 #define __threadfence_system() ((void)0)
 
 #define WAIT_SITE (::gpu_sim::WaitSite{__LINE__, __builtin_return_address(0)})
-#define __syncthreads() ::gpu_sim::wait_for_block(WAIT_SITE)
+#define __syncthreads() ::gpu_sim::wait_at_barrier(WAIT_SITE, false)
+#define __syncwarp() ::gpu_sim::wait_at_barrier(WAIT_SITE, true)
 #define __shfl_xor_sync(mask, value, distance)                                                     \
     ::gpu_sim::value_of_lane(WAIT_SITE, mask, value, ::gpu_sim::machine.lane ^ (distance))
 
 namespace gpu_sim {
 
 extern "C" {
-void wait_for_block(WaitSite site);
+void wait_at_barrier(WaitSite site, int is_of_warp);
 unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,
                                     int lane);
 }

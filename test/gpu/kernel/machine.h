@@ -19,7 +19,7 @@ typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_ATOMIC } AccessKind;
 typedef struct {
     void (*access)(const void *address, unsigned long bytes, AccessKind kind);
     void (*leave_array)(void);
-    void (*barrier)(WaitSite site);
+    void (*barrier)(WaitSite site, int is_of_warp);
     unsigned long long (*shuffle)(WaitSite site, unsigned mask, unsigned long long value, int lane);
     void (*release)(void);
     void (*poll)(void);

@@ -105,8 +105,8 @@ void ptx_ld_acquire_gpu_u32(unsigned *result, const unsigned *word) {
     *result = *word;
 }
 
-void wait_for_block(WaitSite site) {
-    machine.services->barrier(site);
+void wait_at_barrier(WaitSite site, int is_of_warp) {
+    machine.services->barrier(site, is_of_warp);
 }
 
 unsigned long long exchange_in_warp(WaitSite site, unsigned mask, unsigned long long value,

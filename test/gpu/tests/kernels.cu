@@ -30,6 +30,15 @@ KERNEL(reverse_in_block) {
     }
 }
 
+KERNEL(swap_in_warp) {
+    f32 other = x[threadIdx.x ^ (slip == 2 ? 32 : 1)];
+    if (slip == 1)
+        shuffle(other, 1);
+    else
+        __syncwarp();
+    x[threadIdx.x] = other;
+}
+
 KERNEL(store_alike) {
     x[0] = slip ? threadIdx.x + blockIdx.x : 7;
     ((u8 *)(x + 1))[blockIdx.x * blockDim.x + threadIdx.x] = 0;

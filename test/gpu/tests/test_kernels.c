@@ -139,6 +139,14 @@ static void finds_races_in_any_order(void **state) {
     REFUSED(RUN("store_alike", 2, 1, 1), CUDA_ERROR_LAUNCH_FAILED, "another block writes");
 }
 
+static void orders_a_warp_by_its_barrier_alone(void **state) {
+    (void)state;
+    OK(RUN("swap_in_warp", 1, 64));
+    ASSERT_FLOATS(data, 1, 0, 3, 2);
+    REFUSED(RUN("swap_in_warp", 1, 64, 1), CUDA_ERROR_LAUNCH_FAILED, "a race");
+    REFUSED(RUN("swap_in_warp", 1, 64, 2), CUDA_ERROR_LAUNCH_FAILED, "a race");
+}
+
 static void varies_the_order(void **state) {
     (void)state;
     CUfunction function = load("note_order");
@@ -234,11 +242,17 @@ static void checks_modules(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        GPU_TEST(checks_bounds),          GPU_TEST(checks_whose_memory_it_is),
-        GPU_TEST(checks_alignment),       GPU_TEST(finds_races_in_any_order),
-        GPU_TEST(varies_the_order),       GPU_TEST(finds_divergence),
-        GPU_TEST(runs_grid_barriers),     GPU_TEST(rounds_to_16_bits),
-        GPU_TEST(keeps_to_launch_limits), GPU_TEST(keeps_to_limits_of_shared_memory),
+        GPU_TEST(checks_bounds),
+        GPU_TEST(checks_whose_memory_it_is),
+        GPU_TEST(checks_alignment),
+        GPU_TEST(finds_races_in_any_order),
+        GPU_TEST(orders_a_warp_by_its_barrier_alone),
+        GPU_TEST(varies_the_order),
+        GPU_TEST(finds_divergence),
+        GPU_TEST(runs_grid_barriers),
+        GPU_TEST(rounds_to_16_bits),
+        GPU_TEST(keeps_to_launch_limits),
+        GPU_TEST(keeps_to_limits_of_shared_memory),
         GPU_TEST(checks_modules),
     };
     return cmocka_run_group_tests(tests, compile_kernels, NULL);
