@@ -128,13 +128,9 @@ Shape array_tile(Job *job, const Item *kernel, const Array *array, const Size **
     return kept;
 }
 
-static const Size *uncrowded(const Array *array, const Size *stride) {
-    int64_t bytes = dtype_bytes(array->dtype);
-    bool crowds =
-        array->kind > ARRAY_RESULT &&
-        size_is(size_mod(size_times(stride, bytes), size_constant(stride->pool, CROWDING_STRIDE)),
-                0);
-    return crowds ? size_plus(stride, ALIGNMENT / bytes) : stride;
+static const Size *uncrowded(const Size *stride, int64_t line) {
+    const Size *crowding = size_constant(stride->pool, CROWDING_STRIDE / ALIGNMENT * line);
+    return size_is(size_mod(stride, crowding), 0) ? size_plus(stride, line) : stride;
 }
 
 static void take_strides(const Schedule *schedule, Array *array) {
@@ -147,7 +143,7 @@ const Size *array_lay_out(const Schedule *schedule, Array *array, Shape kept, Pa
     const Size *elements = size_constant(schedule->sizes, 1);
     for (int d = kept.rank - 1; d >= 0; d--) {
         if (padding.widen && d == padding.dim)
-            elements = padding.widen(array, elements);
+            elements = padding.widen(elements, padding.unit);
         bool single = array->in_place && d == 0;
         array->strides[d] = single ? size_constant(schedule->sizes, 0) : elements;
         elements = single ? elements : size_mul(elements, size_ceiling(kept.dims[d]));
@@ -167,7 +163,9 @@ static const Size *lay_out(const Planner *planner, Array *array) {
         kept = array_tile(schedule->job, life->kernel, array, array->origin);
         array->kind = ARRAY_LOCAL;
     }
-    Padding padding = {life->streams - 1, is_cpu && !life->stays_dense ? uncrowded : NULL};
+    bool may_pad = is_cpu && !life->stays_dense && array->kind > ARRAY_RESULT;
+    Padding padding = {life->streams - 1, ALIGNMENT / dtype_bytes(array->dtype),
+                       may_pad ? uncrowded : NULL};
     return size_round_up(array_lay_out(schedule, array, kept, padding), ALIGNMENT);
 }
 

@@ -249,7 +249,8 @@ void stage_add_access(Job *job, Stage *stage, Access access);
 // Gaps along one dimension: `widen` gives its stride from the least one. Zeroed, there are none.
 typedef struct {
     int dim;
-    const Size *(*widen)(const Array *array, const Size *stride);
+    int64_t unit; // in elements, for `widen`
+    const Size *(*widen)(const Size *stride, int64_t unit);
 } Padding;
 
 // Sets the strides for keeping this much of the array, and returns how many bytes that takes.

@@ -3,6 +3,7 @@
 #include "passes/gpu/gpu.h"
 #include "passes/levels.h"
 #include "passes/products.h"
+#include "passes/splits.h"
 
 #include <math.h>
 
@@ -57,14 +58,22 @@ static int power_of_two_below(double n, int most) {
     return power_of_two_above(floor(fmax(1, n) / 2) + 1, most);
 }
 
-// Neighbours that share a product read its panel as one stream, which memory off chip needs.
-static int group_for_products(const Schedule *schedule, const Item *kernel, const Stage *stage) {
-    double group = kernel->threads / level_points(&stage->nest, 0, stage->nest.count), depth = 1;
-    FOR_EACH (product, stage->products) {
+int group_for_products(const Schedule *schedule, const Item *kernel, const Stage *stage,
+                       int least) {
+    double points = 1, depth = 1;
+    for (int a = 0; a < stage->axis_count; a++)
+        points *= fmax(1, tile_estimate(&stage->axes[a]));
+    FOR_EACH (product, stage->products)
         depth = fmax(depth, size_estimate(dot_depth(product->dot, schedule->sizes)));
-        group = product->panel.array->kind == ARRAY_LOCAL ? group : fmax(group, THREADS_A_SECTOR);
-    }
-    return power_of_two_below(fmin(group, depth / (2 * STEPS_A_THREAD)), WARP);
+    return power_of_two_below(
+        fmin(fmax(kernel->threads / points, least), depth / (2 * STEPS_A_THREAD)), WARP);
+}
+
+static bool has_panel_off_chip(const Stage *stage) {
+    FOR_EACH (product, stage->products)
+        if (product->panel.array->kind != ARRAY_LOCAL)
+            return true;
+    return false;
 }
 
 static int group_for_reduction(const Gpu *gpu, const Item *kernel, const Nest *nest) {
@@ -82,8 +91,10 @@ static int group_for_reduction(const Gpu *gpu, const Item *kernel, const Nest *n
 }
 
 static int choose_group(const Schedule *schedule, const Item *kernel, const Stage *stage) {
+    // Neighbours that share a product read its panel as one stream, which memory off chip needs.
     if (stage->products.count)
-        return group_for_products(schedule, kernel, stage);
+        return group_for_products(schedule, kernel, stage,
+                                  has_panel_off_chip(stage) ? THREADS_A_SECTOR : 1);
     // One thread adds all that a scatter may send to an element, in order.
     if (kernel->team == TEAM_THREAD || !stage_reduces(stage) ||
         stage->sinks.items[0]->kind == SINK_SCATTER)

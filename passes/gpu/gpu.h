@@ -33,6 +33,9 @@ LoopProgram *gpu_use_ranges(LoopProgram *program); // in place; gpu_lower ends w
 // The library's view of a dot's stage: passes/gpu/matrices.c.
 MatrixProduct stage_matrix_product(const Schedule *schedule, const Stage *stage);
 
+// How many threads share each point of a stage with products: passes/gpu/distribute.c.
+int group_for_products(const Schedule *schedule, const Item *kernel, const Stage *stage, int least);
+
 // Queries, in passes/gpu/launches.c.
 
 typedef VEC(Axis) Axes;

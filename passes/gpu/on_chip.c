@@ -6,6 +6,7 @@
 #include <math.h>
 
 enum {
+    BANKS_BYTES = 128,    // that shared memory gives at once
     REGISTER_BYTES = 256, // for all of a thread's arrays
     BYTES_A_THREAD = 96,  // outside scans; with more, too few blocks would share a multiprocessor
 };
@@ -64,14 +65,22 @@ static bool take_room(const Placing *placing, Array *array, const Size *bytes) {
 
 // Panels.
 
-// Neighbouring threads read neighbouring columns, a vector at a time. An odd number of vectors
-// apart, those are in different banks.
-static const Size *spread_over_banks(const Array *array, const Size *stride) {
-    int64_t vector = VECTOR_BYTES / dtype_bytes(array->dtype);
+// A group of threads reads `run` adjacent elements of a column, and the next group does likewise in
+// the next column. An odd number of runs apart, those are in different banks.
+static const Size *spread_over_banks(const Size *stride, int64_t run) {
     if (!size_is_constant(stride))
         return stride;
-    int64_t unit = stride->constant % vector ? 1 : vector;
+    int64_t unit = stride->constant % run ? 1 : run;
     return size_constant(stride->pool, (stride->constant / unit | 1) * unit);
+}
+
+static Padding panel_padding(const Schedule *schedule, const Item *kernel, const Stage *stage,
+                             const Product *product) {
+    const Array *panel = product->panel.array;
+    int run_bytes = group_for_products(schedule, kernel, stage, 1) * VECTOR_BYTES;
+    return (Padding){panel->shape.rank - product->depth_count - 3,
+                     run_bytes / dtype_bytes(panel->dtype),
+                     run_bytes < BANKS_BYTES ? spread_over_banks : NULL};
 }
 
 // The stage's axis that this dimension of the product's panel follows, or NULL.
@@ -103,7 +112,7 @@ static void preload(const Placing *placing, Item *kernel, const Stage *stage, Pr
         kept.dims[d] = axis.split ? axis.split->tile : axis.extent;
         resident.origin[d] = axis.split ? axis.split->start : NULL;
     }
-    Padding padding = {kept.rank - product->depth_count - 3, spread_over_banks};
+    Padding padding = panel_padding(schedule, kernel, stage, product);
     if (!take_room(placing, &resident, array_lay_out(schedule, &resident, kept, padding)))
         return;
     product->panel.array = array_create(schedule, panel->name, panel->dtype, panel->shape);
