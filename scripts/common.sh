@@ -81,7 +81,7 @@ use_temporary_cache() {
 # Sets PYTORCH_PYTHON, unless it is set, to a Python with PyTorch and all else that the tests import.
 install_pytorch() {
     [[ -z ${PYTORCH_PYTHON:-} ]] || return 0
-    local prefix others=(numpy ml_dtypes numba pytest scikit-learn)
+    local prefix others=(numpy ml_dtypes numba pytest safetensors scikit-learn)
     prefix=$(realpath -m "$BUILD_DIR/pytorch")
     export PYTORCH_PYTHON=$prefix/bin/python
     [[ ! -e $prefix/complete ]] || return 0

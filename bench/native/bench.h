@@ -41,6 +41,7 @@ void section_lengths(const Bench *bench);
 void section_subnormals(const Bench *bench);
 void section_scaling(const Bench *bench);
 void section_stream(const Bench *bench);
+void section_built(const Bench *bench);
 void section_threads(const Bench *bench);
 void section_crowded(const Bench *bench);
 

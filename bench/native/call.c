@@ -26,6 +26,29 @@ bool pass_prepare(Pass *pass, fusec_function *function, double *seconds) {
     return true;
 }
 
+bool pass_prepare_bound(Pass *pass, const Call *call, int64_t steps) {
+    enum { STREAMED = 2 };
+    fusec_argument weights[MAX_ARGUMENTS];
+    int count = 0;
+    for (int i = STREAMED; i < call->argument_count; i++)
+        weights[count++] =
+            (fusec_argument){FUSEC_ARG_TENSOR, .tensor = call->arguments[i],
+                             .name = fusec_function_parameter_name(call->function, i)};
+    DLTensor x = *call->arguments[0];
+    x.shape = (int64_t[]){steps, x.shape[1], x.shape[2]};
+    pass->arguments[0] = (fusec_argument){FUSEC_ARG_TENSOR, .tensor = &x};
+    pass->arguments[1] = (fusec_argument){FUSEC_ARG_TENSOR, .tensor = call->arguments[1]};
+    pass->argument_count = STREAMED;
+
+    fusec_function *bound = NULL;
+    double seconds = 0;
+    bool planned = fusec_function_bind(call->function, weights, count, &bound) == FUSEC_OK &&
+                   pass_prepare(pass, bound, &seconds);
+    pass->arguments[0].tensor = NULL;
+    fusec_function_free(bound);
+    return planned || complain("%s", fusec_error_message());
+}
+
 void pass_run(const Pass *pass) {
     if (fusec_plan_run(pass->plan, pass->inputs, pass->outputs, pass->scratch) != FUSEC_OK)
         die("%s", fusec_error_message());

@@ -33,6 +33,7 @@ static const Section sections[] = {
     {"sizes", "sizes that no tile divides", section_sizes, false},
     {"lengths", "padded batches", section_lengths, false},
     {"stream", "one step a call, with bound weights", section_stream, false},
+    {"built", "a GRU from `fusec build` against the JIT's", section_built, false},
     {"subnormals", "data too small for normal floats", section_subnormals, false},
     {"threads", "two threads against one", section_threads, false},
     {"crowded", "more threads than free cores", section_crowded, false},

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { STREAMED = 2 }; // the arguments x and h; the others are weights
-
 typedef struct {
     Pass whole, step;
     const DLTensor *x, *h;
@@ -31,33 +29,10 @@ static void run_steps(void *data) {
     }
 }
 
-static bool plan_steps(Pass *pass, fusec_function *bound, const Stream *stream, int64_t steps) {
-    int64_t shape[] = {steps, stream->x->shape[1], stream->x->shape[2]};
-    DLTensor x = *stream->x;
-    x.shape = shape;
-    pass->arguments[0] = (fusec_argument){FUSEC_ARG_TENSOR, .tensor = &x};
-    pass->arguments[1] = (fusec_argument){FUSEC_ARG_TENSOR, .tensor = stream->h};
-    pass->argument_count = STREAMED;
-    double seconds = 0;
-    bool planned = pass_prepare(pass, bound, &seconds);
-    pass->arguments[0].tensor = NULL;
-    return planned;
-}
-
 static bool prepare_stream(Stream *stream, const Call *call) {
-    fusec_argument weights[MAX_ARGUMENTS];
-    int count = 0;
-    for (int i = STREAMED; i < call->argument_count; i++)
-        weights[count++] =
-            (fusec_argument){FUSEC_ARG_TENSOR, .tensor = call->arguments[i],
-                             .name = fusec_function_parameter_name(call->function, i)};
-    fusec_function *bound = NULL;
-    bool prepared = fusec_function_bind(call->function, weights, count, &bound) == FUSEC_OK &&
-                    plan_steps(&stream->whole, bound, stream, stream->x->shape[0]) &&
-                    plan_steps(&stream->step, bound, stream, 1);
-    fusec_function_free(bound);
-    if (!prepared)
-        return complain("%s", fusec_error_message());
+    if (!pass_prepare_bound(&stream->whole, call, stream->x->shape[0]) ||
+        !pass_prepare_bound(&stream->step, call, 1))
+        return false;
     stream->states[0] = stream->step.outputs[1];
     return true;
 }

@@ -90,7 +90,7 @@ def test_the_dependency_file_names_imports_and_tensors():
     Path("top.fuse").write_text(f'import "{MODEL}"\nfn f(p: [3], q) {{ return scale(p, q) }}')
     run("fusec", "build", "top.fuse", "--inputs", "my weights", "--depfile", "m.d", "-o", "m.o")
     rule = Path("m.d").read_text().replace(" \\\n  ", "|").replace("\\ ", "~")
-    files = [Path("top.fuse").resolve(), MODEL.resolve(), "my weights/q.npy"]
+    files = [Path(file).resolve() for file in ("top.fuse", MODEL, "my weights/q.npy")]
     assert rule == "m.o:" + "".join(f"|{file}".replace(" ", "~") for file in files) + "\n"
 
 

@@ -4,6 +4,7 @@
 #include "tools/fusec/cli.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -81,8 +82,9 @@ static void note_file(const Reading *reading, const ArgumentSource *source) {
     const char *path = source->path;
     if (source->key && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         path = job_format(job, "%s/%s.npy", path, source->key);
-    if (words_find(*reading->read, path) < 0)
-        VEC_PUSH(job, *reading->read, path);
+    char real[PATH_MAX];
+    if (realpath(path, real) && words_find(*reading->read, real) < 0)
+        VEC_PUSH(job, *reading->read, job_format(job, "%s", real));
 }
 
 static Argument tensor_argument(const Tensor *tensor, bool bound) {

@@ -116,22 +116,22 @@ static void put_number(int64_t number) {
 
 enum { PAINT = 0xa5, PAINTED_BYTES = 1 << 15, OWN_FRAME_BYTES = 256 };
 
-// Makes the call in the odd mode. It prints the status, whether the mode is the same afterwards, and
-// how far below the caller's own frame the stack was written.
-#define OBSERVE(call)                                                                            \
-    do {                                                                                         \
-        volatile unsigned char *top = (unsigned char *)__builtin_frame_address(0);               \
-        top -= OWN_FRAME_BYTES;                                                                  \
-        int depth = PAINTED_BYTES;                                                               \
-        for (int i = 1; i <= depth; i++)                                                         \
-            top[-i] = PAINT;                                                                     \
-        uintptr_t mode = ODD_MODE;                                                               \
-        SET_MODE(mode);                                                                          \
-        int64_t status = (int64_t)(call);                                                        \
-        GET_MODE(mode);                                                                          \
-        while (depth > 0 && top[-depth] == PAINT)                                                \
-            depth--;                                                                             \
-        put_number(status);                                                                      \
-        put_number((mode & MODE_BITS) == ODD_MODE);                                              \
-        put_number(depth);                                                                       \
+// Makes the call in the odd mode. It prints the status, whether the mode is the same afterwards,
+// and how far below the caller's own frame the stack was written.
+#define OBSERVE(call)                                                              \
+    do {                                                                           \
+        volatile unsigned char *top = (unsigned char *)__builtin_frame_address(0); \
+        top -= OWN_FRAME_BYTES;                                                    \
+        int depth = PAINTED_BYTES;                                                 \
+        for (int i = 1; i <= depth; i++)                                           \
+            top[-i] = PAINT;                                                       \
+        uintptr_t mode = ODD_MODE;                                                 \
+        SET_MODE(mode);                                                            \
+        int64_t status = (int64_t)(call);                                          \
+        GET_MODE(mode);                                                            \
+        while (depth > 0 && top[-depth] == PAINT)                                  \
+            depth--;                                                               \
+        put_number(status);                                                        \
+        put_number((mode & MODE_BITS) == ODD_MODE);                                \
+        put_number(depth);                                                         \
     } while (0)
