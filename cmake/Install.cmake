@@ -4,8 +4,13 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 include(cmake/StaticLibrary.cmake)
 
-# LLVM may be where the loader does not look.
-set_target_properties(fusec_shared fusec_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+# Only if the loader would not find LLVM: with a path, the package would not depend on Debian's.
+list(GET static_libraries 0 llvm)
+get_filename_component(llvm ${llvm} REALPATH)
+get_filename_component(llvm_folder ${llvm} DIRECTORY)
+if(NOT FUSEC_STATIC_LLVM AND NOT llvm_folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+  set_target_properties(fusec_shared fusec_command PROPERTIES INSTALL_RPATH ${llvm_folder})
+endif()
 set_target_properties(fusec_command PROPERTIES EXPORT_NAME command)
 
 install(DIRECTORY include/fusec TYPE INCLUDE)
