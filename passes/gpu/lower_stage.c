@@ -229,6 +229,27 @@ static void sum_product(Launch *launch, Seat seat, const Product *product) {
                  fold_lanes(builder, OP_ADD, loop_get(builder, sums[column_index]), 1));
 }
 
+// Only the thread that stores a point may load for it: the store may be over what is loaded.
+static void load_early(Lowering *lowering, Seat seat, Inst *is_real, const bool *early) {
+    LoopBuilder *builder = &lowering->builder;
+    const Stage *stage = lowering->stage;
+    Inst **held = NEW_ARRAY(lowering->job, Inst *, stage->terms.count);
+    FOR_EACH (term, stage->terms)
+        if (early[term->id])
+            held[term->id] =
+                loop_variable(builder, loop_const(builder, (ValueType){term->place.array->dtype, 1},
+                                                  (Scalar){0}));
+    Outside outside = enter_first_member(lowering, seat, is_real);
+    lower_depths(lowering, 0, stage->nest.count, early);
+    FOR_EACH (term, stage->terms)
+        if (held[term->id])
+            loop_set(builder, held[term->id], lowering->values[term->id]);
+    leave(lowering, outside);
+    FOR_EACH (term, stage->terms)
+        if (held[term->id])
+            lowering->values[term->id] = loop_get(builder, held[term->id]);
+}
+
 // What needs no product goes first, so that its loads are under way while they are summed.
 static void lower_product_point(Launch *launch, Seat seat, Inst *is_real) {
     Lowering *lowering = launch->lowering;
@@ -241,7 +262,7 @@ static void lower_product_point(Launch *launch, Seat seat, Inst *is_real) {
         early[term->id] = term->kind == TERM_LOAD && !looks_up;
         late[term->id] = !early[term->id] && term->kind != TERM_PRODUCT;
     }
-    lower_depths(lowering, 0, stage->nest.count, early);
+    load_early(lowering, seat, is_real, early);
     FOR_EACH (product, stage->products)
         sum_product(launch, seat, product);
     Outside outside = enter_first_member(lowering, seat, is_real);
