@@ -15,5 +15,5 @@ fusec_component(fusec_passes
           # Both, for a GPU.
           gpu/recurrence.c gpu/exponentials.c gpu/matrices.c gpu/launches.c gpu/group.c gpu/tile.c
           gpu/on_chip.c gpu/distribute.c gpu/lower.c gpu/lower_points.c gpu/lower_stage.c
-          gpu/ranges.c
+          gpu/ranges.c gpu/batch.c
   USES fusec_ir)

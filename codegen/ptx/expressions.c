@@ -69,9 +69,9 @@ static const char *converted(Site site, int at, Binding least) {
                : typed(site, at, least);
 }
 
-// One of the last two operands, which C brings to one type.
+// One of two operands, which C brings to one type.
 static const char *paired(Site site, int at, Binding least) {
-    const Inst *other = site.inst->in[2 * site.inst->in_count - 3 - at];
+    const Inst *other = site.inst->in[!at];
     return other->kind == INST_CONST ? typed(site, at, least) : converted(site, at, least);
 }
 
@@ -209,9 +209,7 @@ static Expr map(Site site) {
     case OP_LE: return infix(site, "<=", BINDS_ORDER);
     case OP_EQ: return infix(site, "==", BINDS_ORDER);
     case OP_NE: return infix(site, "!=", BINDS_ORDER);
-    case OP_SELECT:
-        return EXPR(site, BINDS_ANY, "%s ? %s : %s", typed(site, 0, BINDS_LOGIC),
-                    paired(site, 1, BINDS_SUM), paired(site, 2, BINDS_SUM));
+    case OP_SELECT: return call_template(site, "where");
     case OP_RANDOM:
         return call(site, "Philox().uniform");
 

@@ -69,10 +69,22 @@ template <int N> HELPER bool all_on(const Lanes<u8, N> &mask) {
 
 //: load
 template <int N, class T> HELPER Lanes<T, N> load(const T *from) {
-    if (is_aligned<N>(from))
-        return load_aligned<N>(from);
     Lanes<T, N> value;
-    FOR_LANES(N) value[l] = from[l];
+    if constexpr (sizeof(T) == 2) {
+        // To unpack a pair within the branch would wait for this load before the next has started.
+        Lanes<u32, N / 2> pairs;
+        if (is_aligned<N>(from)) {
+            value = load_aligned<N>(from);
+            memcpy(&pairs, &value, sizeof pairs);
+        } else {
+            FOR_LANES(N / 2) pairs[l] = (from[2 * l] & 0xffffu) | (u32)from[2 * l + 1] << 16;
+        }
+        FOR_LANES(N) value[l] = (T)(pairs[l / 2] >> l % 2 * 16);
+    } else if (is_aligned<N>(from)) {
+        value = load_aligned<N>(from);
+    } else {
+        FOR_LANES(N) value[l] = from[l];
+    }
     return value;
 }
 
@@ -98,6 +110,12 @@ HELPER void store_masked(T *to, const Lanes<T, N> &value, const Lanes<u8, N> &ma
     if (is_aligned<N>(to) && all_on(mask))
         return store_aligned(to, value);
     FOR_LANES(N) if (mask[l]) to[l] = value[l];
+}
+
+//: where
+// Of `?:` on lanes, the compiler would make a branch.
+template <class T> HELPER T where(bool condition, T a, T b) {
+    return condition ? a : b;
 }
 
 //: minimum
@@ -187,14 +205,14 @@ template <class T> HELPER T real_mod(T a, T b) {
 }
 
 //: real_floordiv
-// Not floor(a / b), whose quotient can round up to a whole number.
+// By PyTorch's steps. Not floor(a / b), whose quotient can round up to a whole number.
 template <class T> HELPER T real_floordiv(T a, T b) {
     if (b == 0)
         return a / b;
     T rest = signed_rest(a, b);
-    T whole = (T)rint((f64)((a - rest) / b));
-    if (rest != 0 && (rest < 0) != (b < 0))
-        whole -= 1;
+    T nearly = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0));
+    T whole = (T)floor((f64)nearly);
+    whole += nearly - whole > (T)0.5;
     return whole == 0 ? (T)copysign(0.0, (f64)(a / b)) : whole;
 }
 

@@ -40,6 +40,8 @@ static bool is_access(const Inst *inst) {
 static bool is_index_operand(const Survey *survey, const Inst *user, int at) {
     if (is_access(user))
         return at == 1;
+    if (user->kind == INST_MAP && user->op == OP_SELECT)
+        return at > 0 && survey->uses[user->id].is_index;
     if (user->kind == INST_MAP && user->op != OP_ADD && user->op != OP_SUB && user->op != OP_MUL &&
         user->op != OP_FLOORDIV)
         return false;
@@ -85,11 +87,11 @@ static bool is_expression(const Inst *inst) {
            (inst->kind == INST_MAP && (inst->op != OP_RANDOM || inst->type.lanes == 1));
 }
 
-// The whole warp must reach a shuffle, so it joins only a statement that is sure to evaluate it.
+// The whole warp must reach a shuffle, so the expression that takes one in is folded no further.
 static bool takes_shuffle(Survey *survey, const Inst *inst) {
     const Inst *last = inst->kind == INST_MAP ? inst->in[inst->in_count - 1] : NULL;
-    if (!last || last->kind != INST_SHUFFLE || inst->op == OP_SELECT ||
-        survey->uses[last->id].count != 1 || survey->needs_name[last->id])
+    if (!last || last->kind != INST_SHUFFLE || survey->uses[last->id].count != 1 ||
+        survey->needs_name[last->id])
         return false;
     survey->uses[last->id].is_folded = true;
     return true;

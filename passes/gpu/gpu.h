@@ -28,7 +28,10 @@ void gpu_tile(Schedule *schedule);
 void gpu_place_on_chip(Schedule *schedule);
 void gpu_distribute(Schedule *schedule);
 LoopProgram *gpu_lower(const Schedule *schedule);
-LoopProgram *gpu_use_ranges(LoopProgram *program); // in place; gpu_lower ends with it
+
+// gpu_lower ends with these, which work in place.
+LoopProgram *gpu_use_ranges(LoopProgram *program);
+LoopProgram *gpu_batch_loads(LoopProgram *program);
 
 // The library's view of a dot's stage: passes/gpu/matrices.c.
 MatrixProduct stage_matrix_product(const Schedule *schedule, const Stage *stage);

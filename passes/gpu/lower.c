@@ -194,5 +194,5 @@ LoopProgram *gpu_lower(const Schedule *schedule) {
     planner.plan->prepare = plan_items(&planner, schedule->prepare);
     planner.plan->run = plan_items(&planner, schedule->run);
     planner.lowering.builder.program->plan = planner.plan;
-    return gpu_use_ranges(planner.lowering.builder.program);
+    return gpu_batch_loads(gpu_use_ranges(planner.lowering.builder.program));
 }

@@ -7,6 +7,16 @@ endif()
 # Those in targets/ need emulators, and scripts/test-targets runs them.
 add_test(NAME aot
          COMMAND ${PROJECT_SOURCE_DIR}/test/isolated ${PROJECT_SOURCE_DIR}/test/python/run numpy
-                 ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${CMAKE_CURRENT_SOURCE_DIR}/targets)
+                 ${CMAKE_CURRENT_SOURCE_DIR} --ignore ${CMAKE_CURRENT_SOURCE_DIR}/targets
+                 --ignore ${CMAKE_CURRENT_SOURCE_DIR}/cuda)
 set_tests_properties(aot PROPERTIES ENVIRONMENT
                      "PATH=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}:$ENV{PATH};PYTHONDONTWRITEBYTECODE=1")
+
+if(TARGET gpu_sim)
+  add_test(NAME aot.cuda
+           COMMAND ${FUSEC_GPU_SIM} ${PROJECT_SOURCE_DIR}/test/isolated
+                   ${PROJECT_SOURCE_DIR}/test/python/run numpy ${CMAKE_CURRENT_SOURCE_DIR}/cuda)
+  get_test_property(aot ENVIRONMENT environment)
+  set_tests_properties(aot.cuda PROPERTIES ENVIRONMENT
+                       "${environment};CUDA_INCLUDE_DIR=${CUDA_INCLUDE_DIR}")
+endif()
