@@ -41,6 +41,8 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
     "functions": (repeat("x = tanh(x) + y"), 2000),
     "terms": (repeat("s = s + x * (y + i)", "s = y", "s"), 2000),
     "views": (repeat("x = transpose(x, 0, 1)[::-1] + 1"), 2000),
+    "reshapes": (repeat("x = reshape(transpose(x), (8, 16)) + y"), 400),
+    "gathers": (repeat("k = gather(k, 0, k)", "k = cast(0 * x, i64)", "x + k"), 800),
     "results": (repeat("r = r + (x * i + y,)", "r = ()", "r"), 200),
     "pieces": (repeat("r = r + (x * i + y,)", "r = ()", "cat(r, 0)"), 1000),
     "checks": (repeat('assert(x < i + 100, "large")'), 2000),
@@ -50,7 +52,7 @@ SHAPES: dict[str, tuple[Callable[[int], str], int]] = {
     "scans": (repeat("h = y[0]; x = scan(t in x) { h = h * t + 1; yield h }"), 400),
     "cells": (repeat("h = y[0]; x = scan(t in x) { h = tanh(h @ w + t @ w); yield h }"), 100),
     "long_step": (in_a_scan, 4000),
-    "states": (many_states, 400),
+    "states": (many_states, 1200),
 }
 
 

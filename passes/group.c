@@ -146,14 +146,13 @@ static bool is_start(const Item *item) {
     return item->stage && item->stage->kind == STAGE_START;
 }
 
-// The kernel of the item at this position. A scan's first states go with it, if it can be one: all
-// of them, or else the last few.
+// The kernel of the item at this position. A scan's first states go with it, if it can be one and
+// they are not too many.
 static Item *kernel_at(const Schedule *schedule, Items items, int at) {
     int end = at;
-    while (is_start(items.items[end]))
+    while (is_start(items.items[end]) && end - at < MOST_ITEMS)
         end++;
-    if (end - at > MOST_ITEMS && at > 0 && is_start(items.items[at - 1]))
-        end = at;
+    end = is_start(items.items[end]) ? at : end;
     Item *kernel = kernel_of(schedule, (Items){0}, (Items){items.items + at, end + 1 - at, 0});
     return end == at || feeds_threads(schedule, kernel)
                ? kernel

@@ -241,6 +241,22 @@ static void emit_fault(Emitter *e, const Inst *inst) {
     end_when(e, after);
 }
 
+static int count_stores(const Block *block) {
+    int count = 0;
+    FOR_EACH (inst, *block)
+        count +=
+            (inst->kind == INST_STORE) + count_stores(&inst->body) + count_stores(&inst->otherwise);
+    return count;
+}
+
+// LLVM's scheduler takes cubic time in the accesses of one run of code. A fence that only the
+// compiler sees ends a run. Only a function with far more stores than a cell's gets them.
+static void end_long_run(Emitter *e) {
+    enum { MANY_STORES = 256, STORES_A_RUN = 16 };
+    if (e->store_count > MANY_STORES && ++e->stores_done % STORES_A_RUN == 0)
+        LLVMBuildFence(e->builder, LLVMAtomicOrderingSequentiallyConsistent, true, "");
+}
+
 static Value emit_inst(Emitter *e, const Inst *inst) {
     DType dtype = inst->type.dtype;
     switch (inst->kind) {
@@ -265,7 +281,10 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
         return scalar_value(e, dtype, area_address(e, inst, offsetof(Frame, prepared)));
     case INST_STACK: return scalar_value(e, dtype, emit_stack(e, inst));
     case INST_LOAD: return emit_load(e, inst);
-    case INST_STORE: emit_store(e, inst); break;
+    case INST_STORE:
+        emit_store(e, inst);
+        end_long_run(e);
+        break;
     case INST_PREFETCH: emit_prefetch(e, inst); break;
     case INST_VARIABLE: return emit_variable(e, operand_value(e, inst, 0));
     case INST_GET: return get_variable(e, operand_value(e, inst, 0));
@@ -315,6 +334,8 @@ static LLVMValueRef declare_function(Emitter *e, const LoopFunction *function, c
 
 static void emit_function(Emitter *e, const LoopFunction *function) {
     e->function = declared_function(e, function);
+    e->store_count = count_stores(&function->body);
+    e->stores_done = 0;
     LLVMPositionBuilderAtEnd(e->entry, new_block(e, "entry"));
     LLVMBasicBlockRef body = new_block(e, "body");
     LLVMPositionBuilderAtEnd(e->builder, body);

@@ -27,8 +27,9 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; // appends to the function's first block, which is closed last
     LLVMValueRef function;
-    LLVMValueRef *functions; // as LoopProgram.functions
-    Value *values;           // by Inst.id
+    int store_count, stores_done; // of that function
+    LLVMValueRef *functions;      // as LoopProgram.functions
+    Value *values;                // by Inst.id
 } Emitter;
 
 // emit.c: adds the program to the module. The caller provides all up to `entry`. With a `scope`,
