@@ -7,14 +7,15 @@ endif()
 
 # fusec_unit_test(NAME SOURCES file... [USES library...]) builds one cmocka program, which ctest
 # knows as unit.NAME. It starts in an empty folder of its own, which also holds its disk cache.
-# FUSEC_SOURCE_DIR is the root of the sources, as a C string.
+# FUSEC_SOURCE_DIR is the root of the sources, and FUSEC_SANITIZE the sanitizers, as C strings.
 function(fusec_unit_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
   add_executable(test_${name} ${arg_SOURCES})
   set_target_properties(test_${name} PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR} ${CMOCKA_INCLUDE_DIR})
-  target_compile_definitions(test_${name} PRIVATE FUSEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(test_${name} PRIVATE FUSEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                  FUSEC_SANITIZE="${FUSEC_SANITIZE}")
   target_link_libraries(test_${name} PRIVATE ${arg_USES} ${CMOCKA_LIBRARY} m)
   add_test(NAME unit.${name}
            COMMAND ${PROJECT_SOURCE_DIR}/test/isolated $<TARGET_FILE:test_${name}>)
@@ -34,8 +35,11 @@ endforeach()
 foreach(topic IN ITEMS binding cache calls errors forks in_place memory threads variants)
   fusec_unit_test(api_${topic} SOURCES test_api_${topic}.c api.c USES fusec_runtime)
 endforeach()
+target_link_options(test_api_cache PRIVATE LINKER:--wrap=write_all,--wrap=fusec_version
+                    LINKER:--wrap=backend_llvm_version,--wrap=backend_host_target)
 target_link_options(test_api_memory PRIVATE
-                    LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free)
+                    LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free
+                    LINKER:--wrap=job_alloc,--wrap=job_copy,--wrap=job_format,--wrap=vec_grow)
 foreach(topic IN ITEMS calls values)
   fusec_unit_test(gradient_${topic} SOURCES test_gradient_${topic}.c derivatives.c api.c
                   USES fusec_runtime)
@@ -44,6 +48,10 @@ fusec_unit_test(builder SOURCES test_builder.c api.c USES fusec_runtime)
 fusec_unit_test(crowding SOURCES test_crowding.c USES fusec_runtime)
 fusec_unit_test(endurance SOURCES test_endurance.c api.c USES fusec_runtime)
 fusec_unit_test(huge_tensors SOURCES test_huge_tensors.c api.c USES fusec_runtime)
+fusec_unit_test(limits SOURCES test_limits.c USES fusec_runtime)
+set_tests_properties(unit.limits PROPERTIES ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+fusec_unit_test(output SOURCES test_output.c USES fusec_support)
+target_link_options(test_output PRIVATE LINKER:--wrap=fsync)
 fusec_unit_test(teams SOURCES test_teams.c USES fusec_runtime)
 
 foreach(topic IN ITEMS calls model views)

@@ -1,18 +1,60 @@
 // The disk cache. Each test has a folder of its own, in the temporary one where the program starts.
+// The linker routes its writes, and what its keys are made of, through this file.
 #include "runtime/disk_cache.h"
 #include "test/unit/api.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+enum { RACERS = 8, NOBODY = 65534 };
+
 typedef enum { MISS, HIT } Outcome;
+
+static enum { SOUND, DISK_FULL, KILLED, NEW_FUSEC, NEW_LLVM, OTHER_CPU, FEWER_FEATURES } world;
+
+int real_write(int file, const void *bytes, size_t size) __asm__("__real_write_all");
+const char *real_version(void) __asm__("__real_fusec_version");
+const char *real_llvm_version(Job *job) __asm__("__real_backend_llvm_version");
+Target real_target(Job *job) __asm__("__real_backend_host_target");
+int pretended_write(int file, const void *bytes, size_t size) __asm__("__wrap_write_all");
+const char *pretended_version(void) __asm__("__wrap_fusec_version");
+const char *pretended_llvm_version(Job *job) __asm__("__wrap_backend_llvm_version");
+Target pretended_target(Job *job) __asm__("__wrap_backend_host_target");
+
+// Trouble comes half way through the machine code, which is longer than an entry's header.
+int pretended_write(int file, const void *bytes, size_t size) {
+    if (size < 100 || (world != DISK_FULL && world != KILLED))
+        return real_write(file, bytes, size);
+    real_write(file, bytes, size / 2);
+    return world == KILLED ? raise(SIGKILL) : ENOSPC;
+}
+
+const char *pretended_version(void) {
+    return world == NEW_FUSEC ? "99.0.0" : real_version();
+}
+
+const char *pretended_llvm_version(Job *job) {
+    return world == NEW_LLVM ? "99.0.0" : real_llvm_version(job);
+}
+
+Target pretended_target(Job *job) {
+    Target target = real_target(job);
+    if (world == OTHER_CPU)
+        target.cpu = strncmp(target.triple, "x86", 3) == 0 ? "x86-64" : "generic";
+    if (world == FEWER_FEATURES)
+        target.features = job_format(job, "%s,-aes", target.features);
+    return target;
+}
 
 // Calls a new function, and checks its result.
 static Outcome multiply_with(fusec_options options, int factor) {
@@ -61,6 +103,19 @@ static void hits_only_the_same_program(void **state) {
     assert_int_equal(list("new/nested/*", entry), 2);
     assert_int_equal(status_of("new/nested").st_mode & 0777, 0700);
     assert_int_equal(status_of(entry).st_mode & 0777, 0600);
+}
+
+static void misses_with_other_options_versions_or_processors(void **state) {
+    (void)state;
+    assert_int_equal(multiply("keys", 3), MISS);
+    assert_int_equal(multiply_with((fusec_options){.cache_dir = "keys", .dynamic_sizes = 1}, 3),
+                     MISS);
+    for (world = NEW_FUSEC; world <= FEWER_FEATURES; world++) {
+        assert_int_equal(multiply("keys", 3), MISS);
+        assert_int_equal(multiply("keys", 3), HIT);
+    }
+    world = SOUND;
+    assert_int_equal(multiply("keys", 3), HIT);
 }
 
 static void hits_for_any_step_count(void **state) {
@@ -164,19 +219,113 @@ static void works_where_it_cannot_write(void **state) {
     assert_int_equal(multiply("file", 3), MISS);
     assert_int_equal(multiply("file/below", 3), MISS);
 
-    multiply("read-only", 3);
-    assert_int_equal(chmod("read-only", 0500), 0);
-    assert_int_equal(multiply("read-only", 3), HIT);
-    assert_int_equal(multiply("read-only", 5), MISS);
-    assert_int_equal(chmod("read-only", 0700), 0);
+    world = DISK_FULL;
+    Outcome outcome = multiply("full", 3);
+    world = SOUND;
+    assert_int_equal(outcome, MISS);
+    assert_int_equal(list("full/*", NULL), 0);
 
     struct rlimit before;
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max}), 0);
-    Outcome outcome = multiply("full", 3);
+    outcome = multiply("full", 3);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &before), 0);
     assert_int_equal(outcome, MISS);
     assert_int_equal(list("full/*", NULL), 0);
+}
+
+// Permissions do not bind root, who therefore acts as another user.
+static void reads_a_read_only_folder(void **state) {
+    (void)state;
+    uid_t user = geteuid();
+    assert_int_equal(chmod(".", 0733), 0);
+    if (user == 0 && seteuid(NOBODY) != 0)
+        skip();
+    multiply("read-only", 3);
+    assert_int_equal(chmod("read-only", 0500), 0);
+    Outcome outcomes[] = {multiply("read-only", 3), multiply("read-only", 5)};
+    assert_int_equal(chmod("read-only", 0700), 0);
+    assert_int_equal(seteuid(user), 0);
+    assert_int_equal(chmod(".", 0700), 0);
+    assert_true(outcomes[0] == HIT && outcomes[1] == MISS);
+    assert_int_equal(list("read-only/*", NULL), 1);
+}
+
+static void ignores_the_folder_of_another_user(void **state) {
+    (void)state;
+    multiply("theirs", 3);
+    if (chown("theirs", NOBODY, (gid_t)-1) != 0)
+        skip();
+    assert_int_equal(multiply("theirs", 3), MISS);
+    assert_int_equal(multiply("theirs", 5), MISS);
+    assert_int_equal(list("theirs/*", NULL), 1);
+}
+
+// A failed assertion in the child ends it, rather than going on to the next test.
+static pid_t start_child(void) {
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0)
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+    return child;
+}
+
+static int wait_for_child(void) {
+    int status = 0;
+    assert_true(wait(&status) > 0);
+    return status;
+}
+
+static void survives_a_process_killed_while_writing(void **state) {
+    (void)state;
+    if (start_child() == 0) {
+        world = KILLED;
+        _exit((int)multiply("killed", 3));
+    }
+    assert_int_equal(wait_for_child(), SIGKILL);
+    assert_int_equal(list("killed/*.fusec.*", NULL), 1);
+    assert_int_equal(list("killed/*.fusec", NULL), 0);
+    assert_int_equal(multiply("killed", 3), MISS);
+    assert_int_equal(multiply("killed", 3), HIT);
+}
+
+// The folder holds few entries, so they are written, read and removed all at once.
+static void churn(Job *job, void *unused) {
+    (void)unused;
+    DiskCache cache = {"churned", 4 * 4096L};
+    char bytes[3000];
+    for (unsigned i = 0; i < 300; i++) {
+        CacheKey key = {0, (i + (unsigned)getpid()) % 6};
+        Code object = {memset(bytes, (int)key.low, sizeof bytes), sizeof bytes - key.low}, found;
+        disk_cache_store(job, &cache, key, object);
+        if (!disk_cache_load(job, &cache, key, &found))
+            continue;
+        assert_int_equal(found.size, object.size);
+        assert_memory_equal(found.bytes, object.bytes, object.size);
+    }
+}
+
+static void serves_eight_processes_at_once(void **state) {
+    (void)state;
+    int gate[2];
+    assert_int_equal(pipe(gate), 0);
+    for (int i = 0; i < RACERS; i++) {
+        if (start_child() != 0)
+            continue;
+        close(gate[1]);
+        assert_int_equal(read(gate[0], &(char){0}, 1), 0);
+        for (int factor = 2; factor < 5; factor++)
+            multiply("raced/folder", factor);
+        _exit((int)job_run(job_create(), churn, NULL));
+    }
+    close(gate[0]);
+    close(gate[1]);
+    for (int i = 0; i < RACERS; i++)
+        assert_int_equal(wait_for_child(), 0);
+    assert_int_equal(list("raced/folder/*", NULL), 3);
+    assert_in_range(list("churned/*", NULL), 0, 4);
+    for (int factor = 2; factor < 5; factor++)
+        assert_int_equal(multiply("raced/folder", factor), HIT);
 }
 
 // Makes entry number `n` as if it were last used `n` seconds after the epoch.
@@ -213,6 +362,7 @@ static void drops_its_own_stalest_entries(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hits_only_the_same_program),
+        cmocka_unit_test(misses_with_other_options_versions_or_processors),
         cmocka_unit_test(hits_for_any_step_count),
         cmocka_unit_test(can_be_turned_off),
         cmocka_unit_test(finds_its_folder_in_the_environment),
@@ -220,6 +370,10 @@ int main(void) {
         cmocka_unit_test(misses_an_entry_under_the_wrong_name),
         cmocka_unit_test(trusts_nothing_that_others_can_write),
         cmocka_unit_test(works_where_it_cannot_write),
+        cmocka_unit_test(reads_a_read_only_folder),
+        cmocka_unit_test(ignores_the_folder_of_another_user),
+        cmocka_unit_test(survives_a_process_killed_while_writing),
+        cmocka_unit_test(serves_eight_processes_at_once),
         cmocka_unit_test(drops_its_own_stalest_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

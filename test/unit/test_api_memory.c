@@ -1,13 +1,23 @@
 // When the library allocates, and what it does when it cannot. The linker routes its one allocator
-// through this file.
+// through this file, and the ways to a job's memory too.
+#include "runtime/inspect.h"
+#include "support/memory.h"
 #include "test/unit/api.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+enum { MOST_SITES = 4096, MOST_FILES = 64 };
 
 static struct {
     int64_t requests, live;
     int64_t refused; // the number of the request to refuse, or 0
+    bool has_refused;
+    bool refuses_sites; // each place that asks a job for memory, once
+    const void *sites[MOST_SITES];
+    int site_count;
 } heap;
 
 void *real_alloc(size_t bytes) __asm__("__real_memory_alloc");
@@ -20,6 +30,7 @@ void counted_free(void *memory) __asm__("__wrap_memory_free");
 static bool grant(void) {
     bool granted = ++heap.requests != heap.refused;
     heap.live += granted;
+    heap.has_refused |= !granted;
     return granted;
 }
 
@@ -34,6 +45,57 @@ void *counted_alloc_data(size_t bytes) {
 void counted_free(void *memory) {
     heap.live -= memory != NULL;
     real_free(memory);
+}
+
+void *real_job_alloc(Job *job, size_t count, size_t size) __asm__("__real_job_alloc");
+void *real_job_copy(Job *job, const void *items, size_t count,
+                    size_t size) __asm__("__real_job_copy");
+void *real_vec_grow(Job *job, const void *items, int *capacity,
+                    size_t size) __asm__("__real_vec_grow");
+void *met_job_alloc(Job *job, size_t count, size_t size) __asm__("__wrap_job_alloc");
+void *met_job_copy(Job *job, const void *items, size_t count,
+                   size_t size) __asm__("__wrap_job_copy");
+void *met_vec_grow(Job *job, const void *items, int *capacity,
+                   size_t size) __asm__("__wrap_vec_grow");
+char *met_job_format(Job *job, const char *format, ...) __asm__("__wrap_job_format");
+
+// A job takes its memory in chunks, so most of these places would otherwise never fail.
+static void meet(Job *job, const void *site) {
+    if (!heap.refuses_sites)
+        return;
+    size_t at = (uintptr_t)site % MOST_SITES;
+    while (heap.sites[at] && heap.sites[at] != site)
+        at = (at + 1) % MOST_SITES;
+    if (heap.sites[at])
+        return;
+    assert_true(++heap.site_count < MOST_SITES);
+    heap.sites[at] = site;
+    heap.has_refused = true;
+    real_job_alloc(job, SIZE_MAX, 1);
+}
+
+void *met_job_alloc(Job *job, size_t count, size_t size) {
+    meet(job, __builtin_return_address(0));
+    return real_job_alloc(job, count, size);
+}
+
+void *met_job_copy(Job *job, const void *items, size_t count, size_t size) {
+    meet(job, __builtin_return_address(0));
+    return real_job_copy(job, items, count, size);
+}
+
+void *met_vec_grow(Job *job, const void *items, int *capacity, size_t size) {
+    meet(job, __builtin_return_address(0));
+    return real_vec_grow(job, items, capacity, size);
+}
+
+char *met_job_format(Job *job, const char *format, ...) {
+    meet(job, __builtin_return_address(0));
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = job_vformat(job, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 static void a_warm_call_allocates_nothing(void **state) {
@@ -75,119 +137,187 @@ static void a_plan_with_scratch_never_allocates(void **state) {
     gru_free(&gru);
 }
 
-// From source to result. All that it makes is freed.
-static fusec_status use_everything(fusec_device device) {
+// Whether a call has run out of memory, as it may only after a refusal. The disk cache can do
+// without.
+static bool ran_out(fusec_status status) {
+    if (status != FUSEC_OK) {
+        assert_error(status, FUSEC_ERROR_MEMORY, "out of memory");
+        assert_true(heap.has_refused);
+    }
+    heap.has_refused = false;
+    return status != FUSEC_OK;
+}
+
+// A call that has failed must work when it is made again, with the same handles.
+#define PERSIST(call)     \
+    while (ran_out(call)) \
+    continue
+
+// Each of these checks its result, and frees all that it makes.
+typedef void Use(const fusec_options *options);
+
+static void use_a_plan(const fusec_options *options) {
     fusec_module *module = NULL;
     fusec_function *function = NULL, *bound = NULL;
     fusec_plan *plan = NULL;
     float in[] = {1, 2}, weights[] = {3, 4, 5, 6}, out[2];
     DLTensor x = F32(NULL, 1, 2), w = F32(weights, 2, 2);
-    fusec_options options = {sizeof options, .device = device};
-
-    fusec_status status = fusec_module_parse("fn f(x, w) { return x @ w }", NULL, &module);
-    if (!status)
-        status = fusec_function_create(module, NULL, &options, &function);
-    if (!status)
-        status = fusec_function_bind(function, ARGS(NAMED("w", w)), &bound);
-    if (!status)
-        status = fusec_plan_create(bound, ARGS(ARG(x)), &plan);
-    if (!status)
-        status = fusec_plan_run(plan, (const void *[]){in}, (void *[]){out}, NULL);
-    if (!status)
-        assert_close(out, (float[]){13, 16}, 2);
+    PERSIST(fusec_module_parse("fn f(x, w) { return x @ w }", NULL, &module));
+    PERSIST(fusec_function_create(module, NULL, options, &function));
+    PERSIST(fusec_function_bind(function, ARGS(NAMED("w", w)), &bound));
+    PERSIST(fusec_plan_create(bound, ARGS(ARG(x)), &plan));
+    PERSIST(fusec_plan_run(plan, (const void *[]){in}, (void *[]){out}, NULL));
+    assert_close(out, (float[]){13, 16}, 2);
     fusec_module_free(module);
     fusec_function_free(function);
     fusec_function_free(bound);
     fusec_plan_free(plan);
-    return status;
 }
 
-// The same through a backward function, whose result replaces an argument.
-static fusec_status use_gradients(fusec_device device) {
+// The backward function's result replaces an argument.
+static void use_gradients(const fusec_options *options) {
     fusec_function *function = NULL, *forward = NULL, *backward = NULL;
     float in[] = {1, 2}, incoming[] = {3, 4};
     DLTensor x = F32(in, 2), dy = F32(incoming, 2);
-    fusec_options options = {sizeof options, .device = device};
-
-    fusec_status status = fusec_function_create(NULL, "abs", &options, &function);
-    if (!status)
-        status = fusec_function_differentiate_split(function, NULL, &forward, &backward);
+    PERSIST(fusec_function_create(NULL, "abs", options, &function));
+    PERSIST(fusec_function_differentiate_split(function, NULL, &forward, &backward));
     fusec_function_free(function);
-    if (!status)
-        status = fusec_call(backward, ARGS(ARG(x), {.kind = FUSEC_ARG_NONE}, ARG(dy)), &x, 1);
-    if (!status)
-        assert_close(in, incoming, 2);
+    PERSIST(fusec_call(backward, ARGS(ARG(x), {.kind = FUSEC_ARG_NONE}, ARG(dy)), &x, 1));
+    assert_close(in, incoming, 2);
     fusec_function_free(forward);
     fusec_function_free(backward);
-    return status;
 }
 
-// The same through tensors, their attributes and their files.
-static fusec_status use_tensors(fusec_device device) {
+static void use_tensors(const fusec_options *options) {
     fusec_function *function = NULL;
     fusec_tensor *x = NULL, *reversed = NULL, *loaded = NULL, *copy = NULL, *y = NULL;
-    fusec_options options = {sizeof options, .device = device};
-
-    DLTensor memory = F32(((float[]){1, 2}), 2);
-    fusec_status status = fusec_tensor_borrow(&memory, FUSEC_ACCESS_READ, NULL, NULL, &x);
-    if (!status)
-        status = fusec_tensor_set_attribute(x, "label", "x", NULL);
-    if (!status)
-        status = fusec_tensor_slice(x, 0, INT64_MAX, INT64_MIN, -1, &reversed);
-    if (!status)
-        status = fusec_tensor_save(reversed, "reversed.npy");
-    if (!status)
-        status = fusec_tensor_load("reversed.npy", &loaded);
-    if (!status)
-        status = fusec_tensor_set_attribute(loaded, "unit", "m", NULL);
-    if (!status)
-        status = fusec_tensor_clone(loaded, &copy);
-    if (!status)
-        status = fusec_function_create(NULL, "maximum", &options, &function);
+    DLTensor memory = F32(((float[]){1, 2}), 2), view;
+    PERSIST(fusec_tensor_borrow(&memory, FUSEC_ACCESS_READ, NULL, NULL, &x));
+    PERSIST(fusec_tensor_set_attribute(x, "label", "x", NULL));
+    PERSIST(fusec_tensor_slice(x, 0, INT64_MAX, INT64_MIN, -1, &reversed));
+    PERSIST(fusec_tensor_save(reversed, "reversed.npy"));
+    PERSIST(fusec_tensor_load("reversed.npy", &loaded));
+    PERSIST(fusec_tensor_set_attribute(loaded, "unit", "m", NULL));
+    PERSIST(fusec_tensor_clone(loaded, &copy));
+    PERSIST(fusec_function_create(NULL, "maximum", options, &function));
     fusec_argument arguments[] = {{FUSEC_ARG_TRACKED, .tracked = x},
                                   {FUSEC_ARG_TRACKED, .tracked = copy}};
-    if (!status)
-        status = fusec_tensor_call(function, arguments, 2, &y, 1, NULL);
+    PERSIST(fusec_tensor_call(function, arguments, 2, &y, 1, NULL));
+    PERSIST(fusec_tensor_access(y, memory.device, FUSEC_ACCESS_READ, &view));
+    assert_close(view.data, (float[]){2, 2}, 2);
     fusec_function_free(function);
     fusec_tensor *tensors[] = {x, reversed, loaded, copy, y};
     for (int i = 0; i < COUNT(tensors); i++)
         fusec_tensor_free(tensors[i]);
-    return status;
 }
+
+static fusec_status build_model(fusec_module **module) {
+    fusec_builder *b = fusec_builder_create(NULL);
+    fusec_build_import(b, "model.fuse");
+    fusec_build_fn(b, "f");
+    fusec_expr *x = fusec_build_parameter(b, "x", "[T, B, H]", NULL);
+    fusec_build_return(b, fusec_expr_call(b, "model", FUSEC_LIST(x)));
+    fusec_build_end(b);
+    return fusec_builder_finish(b, module);
+}
+
+// It reaches most passes. The result is 3 * x[0] + 2 * x[1] + x[2], summed.
+static const char model[] =
+    "fn model(x) {\n"
+    "  h = zeros_like(x[0])\n"
+    "  y = scan(xt in conv1d(x, ones((1, 1, 1))), lengths=full((1,), 3, i64)) {\n"
+    "    h = h + xt @ eye(2)\n"
+    "    yield h\n"
+    "  }\n"
+    "  return sum(cat((y, 0 * softmax(x))))\n"
+    "}\n";
+
+static void use_a_built_model(const fusec_options *options) {
+    fusec_module *module = NULL;
+    fusec_function *function = NULL, *whole = NULL;
+    float in[] = {1, 0, 0, 1, 1, 1}, one = 1, total = 0, slopes[6];
+    DLTensor x = F32(in, 3, 1, 2), incoming = F32(&one, 1),
+             results[] = {F32(&total, 1), F32(slopes, 3, 1, 2)};
+    incoming.ndim = results[0].ndim = 0;
+    PERSIST(build_model(&module));
+    PERSIST(fusec_function_create(module, NULL, options, &function));
+    PERSIST(fusec_function_differentiate(function, NULL, &whole));
+    PERSIST(fusec_call(whole, ARGS(ARG(x), ARG(incoming)), results, 2));
+    assert_close(&total, (float[]){7}, 1);
+    assert_close(slopes, (float[]){3, 3, 2, 2, 1, 1}, 6);
+    char *text = NULL;
+    PERSIST(inspect_emit(function, ARGS(ARG(x)), NULL, STAGE_IR, &text));
+    memory_free(text);
+    fusec_module_free(module);
+    fusec_function_free(function);
+    fusec_function_free(whole);
+}
+
+static int write_model(void **state) {
+    (void)state;
+    fusec_call(NULL, NULL, 0, NULL, 0); // from here on the thread has one message
+    FILE *file = fopen("model.fuse", "w");
+    return !file || (fputs(model, file) < 0) | (fclose(file) != 0);
+}
+
+static int64_t count_held(void) {
+    int64_t count = heap.live;
+    for (int file = 0; file < MOST_FILES; file++)
+        count += fcntl(file, F_GETFD) >= 0;
+    return count;
+}
+
+static Use *const uses[] = {use_a_plan, use_gradients, use_tensors, use_a_built_model};
 
 // Under AddressSanitizer each of a job's many small allocations is a request, so only some are
 // refused there.
-static void refuse_each_request(fusec_status (*use)(fusec_device), fusec_device device) {
-    assert_ok(use(device));
+static void refuse_each_request(Use *use, fusec_device device) {
+    fusec_options options = {sizeof options, .device = device, .threads = 1};
+    use(&options);
     heap.requests = 0;
-    assert_ok(use(device));
-    int64_t total = heap.requests, live = heap.live;
-    for (int64_t refused = 1; refused <= total; refused += 1 + total / 200) {
+    use(&options);
+    int64_t total = heap.requests, held = count_held();
+    for (heap.refused = 1; heap.refused <= total; heap.refused += 1 + IS_SANITIZED * total / 20) {
         heap.requests = 0;
-        heap.refused = refused;
-        fusec_status status = use(device);
-        heap.refused = 0;
-        if (status != FUSEC_OK) // the disk cache can do without
-            assert_error(status, FUSEC_ERROR_MEMORY, "out of memory");
-        assert_int_equal(heap.live, live);
+        use(&options);
+        assert_int_equal(count_held(), held);
+    }
+    heap.refused = 0;
+}
+
+static void any_request_may_be_refused(void **state) {
+    (void)state;
+    for (int i = 0; i < COUNT(uses); i++) {
+        refuse_each_request(uses[i], FUSEC_DEVICE_REF);
+        refuse_each_request(uses[i], FUSEC_DEVICE_CPU);
     }
 }
 
-static void running_out_of_memory_is_an_error_and_leaks_nothing(void **state) {
+static void any_place_may_run_out(void **state) {
     (void)state;
-    fusec_call(NULL, NULL, 0, NULL, 0); // from here on the thread has one message
-    refuse_each_request(use_everything, FUSEC_DEVICE_REF);
-    refuse_each_request(use_everything, FUSEC_DEVICE_CPU);
-    refuse_each_request(use_gradients, FUSEC_DEVICE_REF);
-    refuse_each_request(use_gradients, FUSEC_DEVICE_CPU);
-    refuse_each_request(use_tensors, FUSEC_DEVICE_REF);
+    const fusec_options ways[] = {
+        {sizeof(fusec_options), FUSEC_DEVICE_REF, .threads = 1},
+        {sizeof(fusec_options), .threads = 1, .no_disk_cache = 1},
+        {sizeof(fusec_options), .threads = 1, .cache_dir = "new"},
+        {sizeof(fusec_options), .threads = 1, .cache_dir = "new"},
+    };
+    for (int i = 0; i < COUNT(uses) * COUNT(ways); i++) {
+        int64_t held = count_held();
+        heap.refuses_sites = true;
+        uses[i % COUNT(uses)](&ways[i / COUNT(uses)]);
+        heap.refuses_sites = false;
+        assert_int_equal(count_held(), held);
+    }
+    print_message("%d places ran out of memory\n", heap.site_count);
+    assert_true(heap.site_count > 100);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_warm_call_allocates_nothing),
         cmocka_unit_test(a_plan_with_scratch_never_allocates),
-        cmocka_unit_test(running_out_of_memory_is_an_error_and_leaks_nothing),
+        cmocka_unit_test(any_request_may_be_refused),
+        cmocka_unit_test(any_place_may_run_out),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, write_model, NULL);
 }

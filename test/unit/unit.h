@@ -9,4 +9,6 @@
 
 #include <cmocka.h>
 
+enum { IS_SANITIZED = sizeof FUSEC_SANITIZE > 1 };
+
 #endif
