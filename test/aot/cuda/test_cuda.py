@@ -105,7 +105,9 @@ class Module:
         assert self(name, **values) == Status.OK
         assert self("wait") == Status.OK
         wanted = self.header.names(f"m_{name}", "out_")
-        assert_close({key: download(values[f"out_{key}"], expected[key]) for key in wanted}, expected)
+        assert_close(
+            {key: download(values[f"out_{key}"], expected[key]) for key in wanted}, expected
+        )
 
     def agrees(self, name: str, sizes: dict, arguments: dict, expected: dict):
         values = self.prepare(name, sizes, arguments, expected)
@@ -119,7 +121,10 @@ def test_a_recurrence_and_its_gradients(recurrence):
     module = Module(MODEL, "--fn", "recur", "--dim", "H=16", "--grad", "--recurrence", recurrence)
     assert ("for (int64_t i" in Path("m.c").read_text()) == (recurrence == "stepwise")
     for steps, rows, inputs in (5, 3, 7), (0, 2, 4):
-        sizes, arguments = {"T": steps, "B": rows, "I": inputs}, gru_arguments(steps, rows, inputs, 16)
+        sizes, arguments = (
+            {"T": steps, "B": rows, "I": inputs},
+            gru_arguments(steps, rows, inputs, 16),
+        )
         incoming = {"y": random(steps, rows, 16), "h_n": random(rows, 16)}
         expected = reference(MODEL, "recur", arguments, incoming)
         module.agrees("recur", sizes, arguments, expected)
@@ -134,7 +139,9 @@ def test_baked_weights_stream_through_ptx_for_an_older_gpu():
     before = CUDA.gpu_sim_allocations()
     module = Module(MODEL, "--fn", "recur", "--inputs", "weights.npz", ending="ptx", arch="sm_80")
     loaded = CUDA.gpu_sim_allocations() - before
-    values = module.prepare("recur", {"T": 3, "B": 2}, arguments, expected | {"y": expected["y"][3:]})
+    values = module.prepare(
+        "recur", {"T": 3, "B": 2}, arguments, expected | {"y": expected["y"][3:]}
+    )
     values["out_h_n"] = values["in_h"]
     assert module("recur", **values) == Status.OK
     values["in_x"] += arguments["x"][:3].nbytes
