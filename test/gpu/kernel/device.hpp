@@ -53,11 +53,13 @@ IN_BOTH_WIDTHS(tanh, T)
 
 #define __uint_as_float(bits) __builtin_bit_cast(float, (unsigned)(bits))
 #define __float_as_uint(value) __builtin_bit_cast(unsigned, (float)(value))
+#define memcpy checked_memcpy
 #define __float2ll_rz(value) __double2ll_rz((float)(value))
 
 // These are in support.c. The driver turns an instruction in an `asm` statement into a call of the
 // function that is named after it.
 extern "C" {
+void *checked_memcpy(void *to, const void *from, unsigned long bytes);
 long long __double2ll_rz(double value);
 float __double2float_rz(double value);
 float __ll2float_rz(long long value);

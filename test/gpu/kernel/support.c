@@ -37,6 +37,15 @@ void __asan_storeN_noabort(const void *address, unsigned long bytes) {
     check(address, bytes, ACCESS_WRITE);
 }
 
+void *checked_memcpy(char *to, const char *from, unsigned long bytes) {
+    for (unsigned long i = 0; i < bytes; i++) {
+        check(from + i, 1, ACCESS_READ);
+        check(to + i, 1, ACCESS_WRITE);
+        to[i] = from[i];
+    }
+    return to;
+}
+
 void __ubsan_handle_out_of_bounds(void) {
     machine.services->leave_array();
 }
