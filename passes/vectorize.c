@@ -6,7 +6,12 @@
 #include <math.h>
 
 // In instructions.
-enum { GATHER_COST_A_LANE = 2, HORIZONTAL_COST = 16, MOST_UNROLLED_COST = 1200 };
+enum {
+    GATHER_COST_A_LANE = 2,
+    HORIZONTAL_COST = 16,
+    LONG_CHAIN_COST = 12,
+    MOST_UNROLLED_COST = 1200
+};
 
 static int register_lanes(const Target *target, const Stage *stage) {
     DType widest = DTYPE_F32;
@@ -71,16 +76,26 @@ static void order_levels(Stage *stage, const Level *levels, int count, int lanes
     }
 }
 
+// A register tile has few shapes to choose from with only two vectors, and two of a lone long chain
+// do not hide its latency.
+static bool pays_for_spills(const Stage *stage, const Level *level) {
+    FOR_EACH (product, stage->products)
+        if (product->columns.count == 1)
+            return true;
+    int chains = 0;
+    FOR_EACH (term, stage->terms)
+        chains += term->kind == TERM_MAP && term->axes & level->axes &&
+                  op_info(term->node->op)->cost >= LONG_CHAIN_COST;
+    return chains == 1;
+}
+
 // How many registers wide a value is. Their chains overlap, and hide each other's latency.
 static int unrolling(const Nesting *nesting, const Level *level) {
     FOR_EACH (offset, nesting->offsets)
         if (!nesting->stage->products.count && is_gathered(nesting, offset, level))
             return 1;
-    // A register tile has more shapes to choose from with four columns of vectors than with two.
-    bool is_narrow = false;
-    FOR_EACH (product, nesting->stage->products)
-        is_narrow |= product->columns.count == 1;
-    int unroll = nesting->schedule->target->vector_registers >= 32 || is_narrow ? 4 : 2;
+    bool has_room = nesting->schedule->target->vector_registers >= 32;
+    int unroll = has_room || pays_for_spills(nesting->stage, level) ? 4 : 2;
     while (unroll > 1 && unroll * stage_cost(nesting->stage) > MOST_UNROLLED_COST)
         unroll /= 2;
     return unroll;
