@@ -11,6 +11,9 @@
 // total.
 enum { LEAST_ROWS = 48, MOST_ROWS = 256, SUMMED_ROWS = 512 };
 
+// A smaller second cache does not hold the operands of that many summed rows.
+enum { ROOMY_CACHE = 1 << 20 };
+
 // Beyond this depth a product's panel leaves the cache, and its error grows.
 enum { DEEPEST_PRODUCT = 2048 };
 
@@ -62,8 +65,9 @@ static const Size *steps_for_rows(int64_t rows, const Size *rows_a_step) {
 
 // How many steps this product would like in a block.
 static const Size *steps_for(const Blocking *blocking, SizePool *pool, const Node *dot) {
+    bool has_room = blocking->target->l2_bytes >= ROOMY_CACHE;
     if (dot_weights(dot) < 0)
-        return steps_for_rows(SUMMED_ROWS, dot_depth(dot, pool));
+        return steps_for_rows(has_room ? SUMMED_ROWS : MOST_ROWS, dot_depth(dot, pool));
     const Size *rows = dot_rows(dot, pool);
     double row_bytes = shape_estimate(&dot->shape) / size_estimate(rows) * dtype_bytes(dot->dtype);
     double fit = (double)blocking->target->l2_bytes / 4 / row_bytes;
