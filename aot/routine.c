@@ -211,6 +211,27 @@ static void add_inputs(Routine *routine, InputKind kind) {
     }
 }
 
+// Counts the dimensions of all ports, up to the first that has the input.
+static int first_appearance(const Routine *routine, const FreeInput *input) {
+    int place = 0;
+    FOR_EACH (port, routine->ports)
+        for (int d = 0; d < port->shape.rank; d++, place++)
+            if (size_mentions(port->shape.dims[d], input->symbol))
+                return place;
+    return place;
+}
+
+// Sizes that changed places would still compile, so their order must not depend on the frontend's.
+static void sort_sizes(Routine *routine) {
+    FreeInput **sizes = routine->inputs.items;
+    FOR_EACH (size, routine->inputs) {
+        int at = size_index, place = first_appearance(routine, size);
+        for (; at > 0 && first_appearance(routine, sizes[at - 1]) > place; at--)
+            sizes[at] = sizes[at - 1];
+        sizes[at] = size;
+    }
+}
+
 static Routine *make_routine(Job *job, const BuildRequest *request, const FunctionRequest *function,
                              bool is_backward) {
     Routine *routine = NEW(job, Routine);
@@ -229,6 +250,7 @@ static Routine *make_routine(Job *job, const BuildRequest *request, const Functi
         add_guard(routine, guard);
     }
     add_inputs(routine, INPUT_DIM);
+    sort_sizes(routine);
     add_inputs(routine, INPUT_VALUE);
     return routine;
 }

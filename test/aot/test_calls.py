@@ -132,6 +132,11 @@ def test_a_run_time_size_never_broadcasts():
     assert "Built with M = N, K = 3." in library.header.text
 
 
+def test_sizes_come_in_the_order_in_which_they_appear():
+    library = library_of("fn f(a: [P, Q], b, c: [R, P]) { return a, b, c }", "b=f32[S,Q]")
+    assert library.header.names("m_f", "dim_") == ["P", "Q", "S", "R"]
+
+
 def test_integers_decide_sizes_and_must_agree_with_them():
     source = "fn f(x: [N], n: i64, m: i64) -> (y) { return x[:n] + reshape(x, (m,))[:n] }"
     library = library_of(source)

@@ -31,6 +31,7 @@ fn int(class: [I, errno], NULL: [t], scratch: [linux], d_this: [], __LINE__: i64
   return sum(class) * d_this, NULL * grad_NULL, scratch * __LINE__
 }
 fn init(packed: [bytes]) -> (bytes_) { return packed }
+fn main(int: [N], NULL: f32, class: i8) -> (float) { return int * NULL + class }
 """
 
 
@@ -57,7 +58,8 @@ def test_a_plain_compiler_links_it(name):
 
 def test_the_users_names_are_harmless():
     Path("a.fuse").write_text(AWKWARD)
-    run("fusec", "build", "a.fuse", "--fn", "int", "--fn", "init", "--grad", "-o", "a-b.c.o")
+    functions = ["--fn=int", "--fn=init", "--fn=main"]
+    run("fusec", "build", "a.fuse", *functions, "--grad", "-o", "a-b.c.o")
     run("fusec", "build", *SCALE, "--threads", "2", "--prefix", "other_", "-o", "m.o")
     assert {"a_b_c_int", "a_b_c_init_backward"} < Header("a-b.c.h").functions.keys()
     assert "other_scale_parallel" in Header("m.h").functions
@@ -99,6 +101,12 @@ def test_a_failure_leaves_the_old_files():
     os.mkdir("m.h")
     assert "cannot write 'm.h'" in fail(1, *SCALE, "-o", "m.o")
     assert Path("m.o").read_text() == "old"
+
+
+def test_a_header_of_the_users_own_is_not_replaced():
+    Path("m.h").write_text("int mine;")
+    assert "would replace 'm.h', which fusec did not make" in fail(1, *SCALE, "-o", "m.o")
+    assert Path("m.h").read_text() == "int mine;"
 
 
 def test_a_shared_library_says_what_it_needs():

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char *const endings[] = {
     [CONTAINER_OBJECT] = ".o", [CONTAINER_ARCHIVE] = ".a", [CONTAINER_SHARED_LIBRARY] = ".so"};
@@ -29,17 +30,18 @@ static OutputFiles files_for_cpu(Cli *cli, const char *path, Words *read) {
     return build_for_cpu(cli->job, read_build_request(cli, path, read), &cpu);
 }
 
-// Beside model.fuse, the user may well have a model.c.
+// Beside model.fuse, the user may well have a model.h or a model.c.
 static void spare_own_source(Job *job, const char *path) {
     char start[sizeof BUILT_MARK] = "";
-    FILE *file = fopen(path, "rbe");
+    struct stat status;
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
     if (!file)
         return;
     size_t length = fread(start, 1, sizeof start - 1, file);
-    fclose(file);
+    (void)fclose(file);
     if (length > 0 && strcmp(start, BUILT_MARK) != 0)
         job_fail(job, FAILURE_FILE,
-                 "the host code would replace '%s', which fusec did not make; choose another -o",
+                 "this would replace '%s', which fusec did not make; choose another -o",
                  path);
 }
 
@@ -58,9 +60,7 @@ static OutputFiles files_for_gpu(Cli *cli, const char *path, Words *read) {
                         ends_in(path, ".ptx") ? GPU_CODE_PTX : GPU_CODE_CUBIN};
     if (flag_value(cli, FLAG_RECURRENCE))
         cuda.gpu.recurrence = recurrences[flag_choice(cli, FLAG_RECURRENCE)];
-    OutputFiles files = build_for_cuda(cli->job, read_build_request(cli, path, read), &cuda);
-    spare_own_source(cli->job, VEC_LAST(files).path);
-    return files;
+    return build_for_cuda(cli->job, read_build_request(cli, path, read), &cuda);
 }
 
 static void print_for_make(Text *text, const char *path) {
@@ -89,6 +89,9 @@ void command_build(Cli *cli) {
     Words read = {0};
     bool is_for_gpu = ends_in(path, ".ptx") || ends_in(path, ".cubin");
     OutputFiles files = (is_for_gpu ? files_for_gpu : files_for_cpu)(cli, path, &read);
+    for (int i = 0; i < files.count; i++)
+        if (strcmp(files.items[i].path, path) != 0)
+            spare_own_source(cli->job, files.items[i].path);
     const char *rule = flag_value(cli, FLAG_DEPFILE);
     if (rule)
         VEC_PUSH(cli->job, files, dependency_file(cli->job, rule, path, read));

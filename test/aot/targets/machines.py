@@ -22,7 +22,9 @@ class Machine:
 
 def linux(architecture, cpu, *flags):
     compiler = (f"clang-{LLVM}", f"--target={architecture}-linux-gnu", "-static", "-fuse-ld=lld")
-    return Machine(("--target", architecture, *flags), compiler, (f"qemu-{architecture}", "-cpu", cpu))
+    return Machine(
+        ("--target", architecture, *flags), compiler, (f"qemu-{architecture}", "-cpu", cpu)
+    )
 
 
 def cortex(cpu, unit, board):

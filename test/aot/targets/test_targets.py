@@ -1,4 +1,4 @@
-"""One library for each target, run under an emulator. scripts/test-targets installs what it needs."""
+"""One library for each target, under an emulator. scripts/test-targets installs what it needs."""
 
 import dataclasses
 import functools
@@ -154,7 +154,9 @@ def test_statuses_and_the_floating_point_mode(machine, build):
 def test_symbols_and_sections(machine, build):
     """Only a microcontroller needs helpers: for 64-bit integers, and for f64."""
     is_cortex = "cortex" in "".join(machine.flags)
-    allowed = r"__aeabi_(memcpy|u?ldivmod|u?l2[fd]|[fd]2u?[il]z|u?i2d|f2d|d2f|d(add|sub|mul|div|cmp..))"
+    allowed = (
+        r"__aeabi_(memcpy|u?ldivmod|u?l2[fd]|[fd]2u?[il]z|u?i2d|f2d|d2f|d(add|sub|mul|div|cmp..))"
+    )
     for library in (build(machine.flags), build(machine.flags, backward=True)):
         undefined = set(re.findall(r" U (\S+)", run(f"llvm-nm-{LLVM}", library)))
         undefined -= {"memcpy", "__stack_pointer", "__indirect_function_table"}
