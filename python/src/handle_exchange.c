@@ -61,7 +61,7 @@ PyObject *handle_to_capsule(PyObject *self, PyObject *args) {
     fusec_status status = FUSEC_OK;
     ON_STREAM(status, device, stream,
               fusec_tensor_to_dlpack(tensor, device, FUSEC_ACCESS_READ_WRITE, &managed));
-    if (!succeeded(state_of(self), status))
+    if (!succeeded(state_of(self), status) || !managed)
         return NULL;
     PyObject *capsule = PyCapsule_New(managed, CAPSULE, free_unless_taken);
     if (!capsule)

@@ -27,6 +27,7 @@ typedef struct Card {
     char name[96];
     Gpu gpu;
     bool has_pools;
+    atomic_bool has_fault_slots; // so that most calls need not take the lock
 
     // From the first entry on, since a context takes much of the GPU's memory.
     atomic_bool is_started;
@@ -39,7 +40,6 @@ typedef struct Card {
     pthread_mutex_t lock; // over what follows, and every block's Uses
     struct GpuModule *modules;
     struct FaultSlot *fault_slots;
-    atomic_bool has_fault_slots;
 } Card;
 
 // A FUSEC_ERROR_SYSTEM if there is no such GPU, or it cannot be used.
