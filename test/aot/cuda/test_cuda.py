@@ -83,7 +83,7 @@ class Module:
         return function(*given)
 
     def prepare(self, name: str, sizes: dict, arguments: dict, like: dict) -> dict:
-        """All the values for a call. Its scratch is badly aligned, and no larger than it must be."""
+        """All the values for a call. Its scratch is badly aligned, with no room to spare."""
         wanted = self.header.names(f"m_{name}", "out_")
         results = {key: upload(np.full_like(like[key], 99)) for key in wanted}
         given = {key: upload(x) if x.ndim else x.item() for key, x in arguments.items()}
