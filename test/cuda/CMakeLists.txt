@@ -13,6 +13,7 @@ if(COMMAND fusec_unit_test)
     set_target_properties(test_cuda_${topic} PROPERTIES
                           RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     target_include_directories(test_cuda_${topic} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_compile_definitions(test_cuda_${topic} PRIVATE FUSEC_SANITIZE="${FUSEC_SANITIZE}")
     target_link_libraries(test_cuda_${topic} PRIVATE fusec::fusec gpu_sim_cuda fusec_cuda_headers
                                                      Threads::Threads ${CMOCKA_LIBRARY} m)
     add_dependencies(test_cuda_${topic} gpu_sim)
