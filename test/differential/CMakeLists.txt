@@ -17,9 +17,11 @@ set(cases 40)
 if(FUSEC_SANITIZE)
   set(cases 12)
 endif()
-add_test(NAME differential
-         COMMAND ${FUSEC_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py
-                 --library $<TARGET_FILE:differential> --count ${cases})
+set(run ${FUSEC_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py --library $<TARGET_FILE:differential>)
+add_test(NAME differential COMMAND ${run} --count ${cases})
+if(TARGET gpu_sim AND NOT FUSEC_SANITIZE)
+  add_test(NAME differential.gpu COMMAND ${FUSEC_GPU_SIM} ${run} --gpu --count 8)
+endif()
 
 # AddressSanitizer must be the first library in a process. Python itself leaks.
 if(FUSEC_SANITIZE MATCHES address)

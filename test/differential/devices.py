@@ -81,9 +81,9 @@ class Gpu:
             yield scratch + at_end
         finally:
             self.call("cuMemFree_v2", c.c_uint64(scratch))
-        for memory in self.copies.keys() & {result.memory for result in results}:
-            image_of(memory)[:] = self.fetch(memory)
-            self.call("cuMemFree_v2", c.c_uint64(self.copies.pop(memory)))
+            for memory in self.copies.keys() & {result.memory for result in results}:
+                image_of(memory)[:] = self.fetch(memory)
+                self.call("cuMemFree_v2", c.c_uint64(self.copies.pop(memory)))
         if any((self.fetch(memory) != image_of(memory)).any() for memory in self.copies):
             raise Overrun("an argument was written")
 
