@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NESTING = 64 };
+enum { MAX_NESTING = 64, MAX_SIZE_ATOMS = 4096 };
 
 typedef struct {
     const char *name;
@@ -149,10 +149,30 @@ static const Size *factor(Parser *parser) {
     return peek(parser) == '(' ? bracketed_size(parser) : named_size(parser);
 }
 
+static int64_t count_atoms(const Size *size) {
+    int64_t count = 0;
+    for (int i = 0; size && i < size->count; i++) {
+        for (int f = 0; f < size->terms[i].degree; f++) {
+            const Atom *atom = size->terms[i].factors[f];
+            count += atom->name ? 1 : 1 + count_atoms(atom->a) + count_atoms(atom->b);
+        }
+    }
+    return count;
+}
+
+// Products are multiplied out, so a short line could otherwise take any time.
+static void require_simple(const Parser *parser, const Size *a, const Size *b) {
+    if (count_atoms(a) * (b->count + 1) + count_atoms(b) * (a->count + 1) > MAX_SIZE_ATOMS)
+        fail(parser, "this size is too intricate", "");
+}
+
 static const Size *product(Parser *parser) {
     const Size *value = factor(parser);
-    for (bool times; (times = accept(parser, "*")) || accept(parser, "/");)
-        value = times ? size_mul(value, factor(parser)) : size_div(value, factor(parser));
+    for (bool times; (times = accept(parser, "*")) || accept(parser, "/");) {
+        const Size *next = factor(parser);
+        require_simple(parser, value, next);
+        value = times ? size_mul(value, next) : size_div(value, next);
+    }
     return value;
 }
 
