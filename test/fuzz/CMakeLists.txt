@@ -10,6 +10,7 @@ function(fusec_fuzzer name)
 endfunction()
 
 fusec_fuzzer(source fusec_frontend)
+target_link_options(fuzz_source PRIVATE LINKER:--wrap=descend)
 fusec_fuzzer(ir fusec_ir)
 fusec_fuzzer(npy fusec_files)
 fusec_fuzzer(safetensors fusec_files)

@@ -14,6 +14,13 @@ static void read_back(Job *job, void *printed) {
     FUZZ_CHECK(strcmp(print(graph_parse(job, "printed.ir", printed)), printed) == 0);
 }
 
+// A size can be printed deeper or longer than it was written.
+static bool is_over_a_limit(const char *message) {
+    return strstr(message, "nested too deeply") || strstr(message, "too intricate");
+}
+
 void fuzz_one(Job *job, FuzzInput *input) {
-    fuzz_insist(job, read_back, (void *)print(graph_parse(job, "input.ir", input->bytes)));
+    const char *printed = print(graph_parse(job, "input.ir", input->bytes));
+    if (!fuzz_try(job, read_back, (void *)printed) && !is_over_a_limit(job_message(job)))
+        fuzz_report(job_message(job));
 }

@@ -1,11 +1,21 @@
 // Source text: it is refused, or else each function is refused or gives a sound graph.
+#include "frontend/lowering.h"
 #include "frontend/parser.h"
 #include "ir/verify.h"
 #include "test/fuzz/fuzz.h"
 
 #include <string.h>
 
-enum { FUNCTIONS_TRIED = 3 };
+enum { FUNCTIONS_TRIED = 3, SOONER = 100 };
+
+void real_descend(Lowering *lw) __asm__("__real_descend");
+void costly_descend(Lowering *lw) __asm__("__wrap_descend");
+
+// An endless program meets the limit this much sooner, or those would take all the fuzzer's time.
+void costly_descend(Lowering *lw) {
+    spend(lw, (int64_t)SOONER * ITEMS_AN_EVALUATION);
+    real_descend(lw);
+}
 
 static const Module *standard;
 
@@ -21,7 +31,7 @@ typedef struct {
 
 // The last letter of a parameter's name chooses its argument, so the fuzzer can vary that too.
 static Argument argument_for(const Formal *formal) {
-    static const DType dtypes[] = {DTYPE_F32, DTYPE_F32, DTYPE_F32, DTYPE_I64, DTYPE_F32,
+    static const DType dtypes[] = {DTYPE_F32, DTYPE_F32, DTYPE_F32,  DTYPE_I64, DTYPE_F32,
                                    DTYPE_F64, DTYPE_F32, DTYPE_BOOL, DTYPE_F16};
     int choice = (unsigned char)formal->name[strlen(formal->name) - 1];
     if (formal->fallback)

@@ -105,7 +105,7 @@ static const Case long_programs[] = {
     {"chain", {ONCE(F), {"x = x + 1\n", 10000}, ONCE("return x }")}, .result = 10001},
     {"gathers", {ONCE(F "k = cast(x, i64)\nfor i in range(300) { k = gather(k, 0, k) }\n"
      "return x + k }")}, .result = 2},
-    {"states", {ONCE(F), {"h? = x + 1\n", 1000}, ONCE("scan(t in x) {\nh0 = x\n"),
+    {"states", {ONCE(F), {"h? = x + 1\n", 1000}, ONCE("scan(t in range(2)) {\nh0 = x\n"),
      {"h? = h? * h$\n", 1000}, ONCE("}\nreturn minimum(h1000, 3) }")}, .result = 3},
 };
 // clang-format on
