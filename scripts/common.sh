@@ -13,6 +13,8 @@ BUILD_PACKAGES=(gcc libc6-dev make cmake flex bison "llvm-$LLVM_MAJOR-dev" libdl
 TEST_PACKAGES=("llvm-$LLVM_MAJOR-tools" libcmocka-dev libmpfr-dev python3-dev python3-numpy
                python3-pytest pkg-config g++)
 WHEEL_PACKAGES=(python3-dev python3-venv g++ libzstd-dev zlib1g-dev)
+CUDA_PACKAGES=(nvidia-cuda-{cccl,crt,nvrtc,runtime}'==13.0.*' 'nvidia-cublas==13.1.*'
+               'nvidia-cudnn-cu13==9.19.*')
 
 fail() {
     echo "$0: error: $*" >&2
@@ -96,5 +98,21 @@ install_pytorch() {
         /usr/bin/python3 -m venv "$prefix"
         "$prefix/bin/pip" install --quiet "torch==$PYTORCH_VERSION.*" "${others[@]}"
     fi
+    touch "$prefix/complete"
+}
+
+# Finds the CUDA toolkit and cuDNN, or else sets CUDA_HOME to NVIDIA's pip packages of them.
+install_cuda() {
+    local home=${CUDA_HOME:-/usr/local/cuda} prefix
+    [[ ! -e $home/include/nvrtc.h ]] || return 0
+    prefix=$(realpath -m "$BUILD_DIR/cuda")
+    export CUDA_HOME=$prefix/nvidia/cu13
+    [[ ! -e $prefix/complete ]] || return 0
+    echo "There is no CUDA toolkit in $home, so its parts come from PyPI: about 1 GB." >&2
+    install_packages python3-venv
+    rm -rf "$prefix"
+    /usr/bin/python3 -m venv "$prefix/installer"
+    "$prefix/installer/bin/pip" install --quiet --no-deps --target "$prefix" "${CUDA_PACKAGES[@]}"
+    cp -rl "$prefix"/nvidia/cudnn/{include,lib} "$CUDA_HOME"
     touch "$prefix/complete"
 }

@@ -3,7 +3,8 @@
 # Gives FUSEC_GPU_SIM, the command that runs another with them, and the target gpu_sim. They are
 # optional even where tests are required, like the CUDA toolkit.
 if(FUSEC_HAS_CUDA)
-  find_library(REAL_NVRTC nvrtc HINTS ${CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
+  find_library(REAL_NVRTC NAMES nvrtc libnvrtc.so.13 libnvrtc.so.12 NAMES_PER_DIR
+               HINTS ${CUDA_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
   find_program(GPU_SIM_COMPILER g++)
 endif()
 if(NOT FUSEC_HAS_CUDA OR NOT REAL_NVRTC OR NOT GPU_SIM_COMPILER
@@ -83,7 +84,7 @@ target_link_libraries(gpu_sim_cublas PRIVATE gpu_sim_cuda)
 
 if(FUSEC_HAS_CUDNN)
   foreach(part IN ITEMS cnn ops graph)
-    find_library(REAL_CUDNN_${part} NAMES cudnn_${part} libcudnn_${part}.so.9
+    find_library(REAL_CUDNN_${part} NAMES cudnn_${part} libcudnn_${part}.so.9 NAMES_PER_DIR
                  HINTS ${CUDNN_INCLUDE_DIR}/.. PATH_SUFFIXES lib64 lib)
     list(APPEND real_cudnn ${REAL_CUDNN_${part}})
   endforeach()
