@@ -12,7 +12,6 @@ extern "C" __attribute__((visibility("protected"))) Machine machine;
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes)
-#define memcpy __builtin_memcpy
 
 #define threadIdx ::gpu_sim::machine.thread
 #define blockIdx ::gpu_sim::machine.block
