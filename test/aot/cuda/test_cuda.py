@@ -165,6 +165,22 @@ def test_several_functions_with_scalars_and_a_state_in_place():
     module.agrees("mixed", {"N": 37}, arguments, reference(MODEL, "mixed", arguments))
 
 
+def test_a_graph_can_capture_a_call():
+    module = Module(MODEL, "--fn", "scale")
+    arguments = {"p": random(9), "q": random(9) + 2}
+    expected = reference(MODEL, "scale", arguments)["product"]
+    values = module.prepare("scale", {"N": 9}, arguments, {"product": expected})
+    graph = ctypes.c_uint64()
+    driver("cuStreamBeginCapture_v2", module.stream, 0)
+    assert module("scale", **values) == Status.OK
+    driver("cuStreamEndCapture", module.stream, ctypes.byref(graph))
+    assert module("wait") == Status.OK
+    assert (download(values["out_product"], expected) == 99).all()
+    driver("cuGraphLaunch", made_by("cuGraphInstantiateWithFlags", graph, 0), module.stream)
+    assert module("wait") == Status.OK
+    np.testing.assert_array_equal(download(values["out_product"], expected), expected)
+
+
 def test_a_bad_index_is_told_once():
     module = Module(MODEL, "--fn", "look_up")
     arguments, sizes = {"index": np.array([2, 0]), "table": random(3, 3)}, {"N": 2, "R": 3}
