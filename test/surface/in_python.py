@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 BOOKKEEPING = {"__annotate_func__", "__replace__"}  # which later Pythons add
+MADE_BY_FUSEC = {"Function", "Module"}  # their constructors take private types
 
 
 def signature(function) -> str:
@@ -22,7 +23,8 @@ def members(kind: type) -> Iterator[str]:
     if dataclasses.is_dataclass(kind):
         yield from (field.name for field in dataclasses.fields(kind))
         return
-    for name in sorted({name for base in ours for name in vars(base)} - BOOKKEEPING):
+    hidden = BOOKKEEPING | ({"__init__"} if kind.__name__ in MADE_BY_FUSEC else set())
+    for name in sorted({name for base in ours for name in vars(base)} - hidden):
         member, is_special = inspect.getattr_static(kind, name), name.endswith("__")
         if inspect.isfunction(member) and (is_special or name[0] != "_"):
             is_operator = is_special and name not in ("__init__", "__call__", "__dlpack__")
