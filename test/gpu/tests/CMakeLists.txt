@@ -8,7 +8,8 @@ foreach(topic IN LISTS topics)
   add_executable(test_gpu_sim_${topic} test_${topic}.c fixture.c)
   set_target_properties(test_gpu_sim_${topic} PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_compile_definitions(test_gpu_sim_${topic} PRIVATE FUSEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(test_gpu_sim_${topic} PRIVATE FUSEC_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                           FUSEC_SANITIZE="${FUSEC_SANITIZE}")
   target_link_libraries(test_gpu_sim_${topic} PRIVATE gpu_sim_cuda gpu_sim_store ${CMOCKA_LIBRARY})
   add_test(NAME gpu_sim.${topic} COMMAND ${FUSEC_GPU_SIM} ${PROJECT_SOURCE_DIR}/test/isolated
                                          $<TARGET_FILE:test_gpu_sim_${topic}>)
