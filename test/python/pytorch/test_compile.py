@@ -101,3 +101,13 @@ def test_export():
 def test_jit_trace_is_refused_rather_than_recording_a_constant():
     with pytest.raises(fusec.Error, match="torch.jit.trace"):
         torch.jit.trace(lambda x: std.exp(x), torch.zeros(3))
+
+
+def test_options_for_a_gpu_are_constants_of_the_graph():
+    x = torch.randn(3, 4)
+    for limit in (1000, 2000):
+        relu = fusec.std.relu.with_options(recurrence="stepwise", workspace_limit=limit)
+        compiled = torch.compile(
+            lambda f, x: f(x), backend="aot_eager", fullgraph=True, dynamic=True
+        )
+        assert torch.equal(compiled(relu, x), x.relu())
