@@ -34,9 +34,9 @@ static bool load_from(Job *job, Code entry, Code *object) {
 static void damage(Job *job, Code input) {
     Code sound = stored_form(job, input), object;
     const unsigned char *choice = (const unsigned char *)input.bytes;
-    char *bytes = job_copy(job, sound.bytes, sound.size + 1, 1);
-    bytes[(size_t)(choice[0] << 8 | choice[1]) % sound.size] ^= (char)choice[2];
-    Code damaged = {bytes, sound.size + 1 - choice[3] % sound.size};
+    unsigned char *bytes = job_copy(job, sound.bytes, sound.size + 1, 1);
+    bytes[(size_t)(choice[0] << 8 | choice[1]) % sound.size] ^= choice[2];
+    Code damaged = {(char *)bytes, sound.size + 1 - choice[3] % sound.size};
     bool hit = load_from(job, damaged, &object);
     FUZZ_CHECK(hit == same(damaged, sound) && (!hit || same(object, input)));
 }

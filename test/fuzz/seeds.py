@@ -77,7 +77,9 @@ def cache():
 
 
 def main(harness, folder, dictionary):
-    seeds, words = {make.__name__: make for make in (source, ir, npy, safetensors, cache)}[harness]()
+    seeds, words = {make.__name__: make for make in (source, ir, npy, safetensors, cache)}[
+        harness
+    ]()
     for index, seed in enumerate(seeds):
         Path(folder, str(index)).write_bytes(seed)
     Path(dictionary).write_text("".join(f'"{word}"\n' for word in sorted(set(words))))
