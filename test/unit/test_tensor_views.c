@@ -157,7 +157,7 @@ static void bad_files_are_named(void **state) {
     (void)state;
     fusec_tensor *x = counting(SHAPE(100)), *none = NULL;
     assert_error(fusec_tensor_save(x, "missing/x.npy"), FUSEC_ERROR_FILE, "'missing/x.npy'");
-    assert_error(fusec_tensor_save(x, "."), FUSEC_ERROR_FILE, "not a regular file");
+    assert_error(fusec_tensor_save(x, "."), FUSEC_ERROR_FILE, "Is a directory");
     assert_error(fusec_tensor_load("missing.npy", &none), FUSEC_ERROR_FILE, "'missing.npy'");
     assert_ok(fusec_tensor_save(x, "short.npy"));
     assert_int_equal(truncate("short.npy", 200), 0);
