@@ -77,7 +77,9 @@ set_property(SOURCE driver/ptx.c PROPERTY COMPILE_DEFINITIONS
              WRAPPED_NVRTC="${folder}/libnvrtc.so.${cuda_major}")
 
 stand_in(nvrtc ${cuda_major} nvrtc.c)
-target_compile_definitions(gpu_sim_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}")
+get_filename_component(nvrtc_folder ${REAL_NVRTC} DIRECTORY)
+target_compile_definitions(gpu_sim_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}"
+                                                 NVRTC_FOLDER="${nvrtc_folder}")
 
 stand_in(cublas ${cuda_major} cublas.c)
 target_link_libraries(gpu_sim_cublas PRIVATE gpu_sim_cuda)

@@ -3,6 +3,7 @@
 #include "test/gpu/cubin.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +14,12 @@
 
 static void *real_library;
 
+// NVRTC loads its builtins by name alone, which finds those of a pip package only if they are open.
 static void open_real(void) {
+    glob_t builtins = {0};
+    if (glob(NVRTC_FOLDER "/libnvrtc-builtins.so.*", 0, NULL, &builtins) == 0)
+        dlopen(builtins.gl_pathv[0], RTLD_NOW);
+    globfree(&builtins);
     real_library = dlopen(REAL_NVRTC, RTLD_NOW);
     if (!real_library)
         give_up("%s", dlerror());

@@ -41,17 +41,22 @@ static double pool_window(const Call *call, const double *x, const int64_t *plac
     return is_maximum(call) ? most : sum / divisor(call, places);
 }
 
-// A maximum's gradient goes to the first tap that equals the output.
-static void spread_window(const Call *call, const double *x, double y, double dy,
-                          const int64_t *places, double *dx) {
-    double share = is_maximum(call) ? dy : dy / divisor(call, places);
+// It all goes to the first tap that equals the output.
+static void spread_maximum(const Call *call, const double *x, double y, double dy,
+                           const int64_t *places, double *dx) {
     for (int64_t tap = 0; tap < tap_count(&call->window); tap++) {
-        if (places[tap] < 0 || (is_maximum(call) && x[places[tap]] != y))
-            continue;
-        dx[places[tap]] += share;
-        if (is_maximum(call))
+        if (places[tap] >= 0 && x[places[tap]] == y) {
+            dx[places[tap]] += dy;
             return;
+        }
     }
+}
+
+static void spread_average(const Call *call, double dy, const int64_t *places, double *dx) {
+    double share = dy / divisor(call, places);
+    for (int64_t tap = 0; tap < tap_count(&call->window); tap++)
+        if (places[tap] >= 0)
+            dx[places[tap]] += share;
 }
 
 static void pool(const Call *call, double *const operands[], double *result) {
@@ -66,10 +71,10 @@ static void pool(const Call *call, double *const operands[], double *result) {
             if (!is_backward(call))
                 result[out] = pool_window(call, operands[X] + in, places);
             else if (is_maximum(call))
-                spread_window(call, operands[X] + in, operands[Y][out], operands[DY][out], places,
-                              result + in);
+                spread_maximum(call, operands[X] + in, operands[Y][out], operands[DY][out], places,
+                               result + in);
             else
-                spread_window(call, NULL, 0, operands[DY][out], places, result + in);
+                spread_average(call, operands[DY][out], places, result + in);
         }
     }
     free(places);

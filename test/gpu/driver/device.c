@@ -18,7 +18,8 @@ static int device_count;
 
 // Such as "sm_90", or "sm_90:4" for one with four multiprocessors.
 static Part read_part(const char *text, char **end) {
-    long arch = strncmp(text, "sm_", 3) == 0 ? strtol(text + 3, end, 10) : 0;
+    bool is_named = strncmp(text, "sm_", 3) == 0;
+    long arch = strtol(is_named ? text + 3 : "", end, 10);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         Part part = parts[i];
         if (part.arch != arch)

@@ -23,9 +23,9 @@ typedef struct {
 
 typedef struct {
     Part part;
+    int retainers;
     size_t memory_bytes, reserved_bytes;
     CUcontext primary;
-    int retainers;
     CUmemoryPool default_pool;
 } Device;
 
