@@ -165,10 +165,12 @@ bool routine_packing_knows(const Routine *routine, const Size *size) {
 }
 
 static const char *integer_name(const Routine *routine, const Input *input) {
-    int index = 0;
-    while (routine->graph->parameters.items[index].argument != input->argument)
-        index++;
-    return routine->ports.items[index]->c_name;
+    const Graph *graph = routine->graph;
+    FOR_EACH (port, routine->ports)
+        if (port->kind != PORT_RESULT &&
+            graph->parameters.items[port_index].argument == input->argument)
+            return port->c_name;
+    job_fail(graph->job, FAILURE_INTERNAL, "internal error: an integer is no parameter");
 }
 
 static void add_guard(Routine *routine, Guard guard) {

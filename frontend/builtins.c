@@ -108,10 +108,7 @@ static const Value *builtin_count(Lowering *lw, const Value *const *arguments) {
 static const Value *builtin_likely(Lowering *lw, const Value *const *arguments) {
     const Size *size = size_resolve(expect_size(lw, arguments[0], "'size'"));
     int64_t hint = 0;
-    if (size_hint(size, &hint))
-        return arguments[0];
-    double estimate = size_estimate(size);
-    return value_integer(lw, estimate < INT32_MAX ? (int64_t)estimate : INT32_MAX);
+    return size_hint(size, &hint) ? arguments[0] : arguments[1];
 }
 
 static const Value *reduce(Lowering *lw, Op op, const Value *const *arguments) {

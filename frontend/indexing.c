@@ -42,9 +42,18 @@ typedef struct {
     bool may_guard;
 } Decider;
 
-static bool holds_at_most(Decider decider, const Size *a, const Size *b) {
+// Ahead of time, with no hint, a dimension may still be required not to be empty. Otherwise the
+// size of x[:1] would be min(1, N), which does not broadcast.
+static bool can_decide(const Size *slack) {
     int64_t hint = 0;
-    return size_at_most(a, b) || (decider.may_guard && size_hint(size_sub(a, b), &hint) &&
+    if (size_hint(slack, &hint))
+        return true;
+    const Atom *atom = size_as_atom(size_plus(slack, 1));
+    return atom && atom->kind == ATOM_INPUT && !atom->has_hint;
+}
+
+static bool holds_at_most(Decider decider, const Size *a, const Size *b) {
+    return size_at_most(a, b) || (decider.may_guard && can_decide(size_sub(b, a)) &&
                                   graph_require_at_most(decider.lw->graph, a, b));
 }
 

@@ -125,11 +125,27 @@ def test_backward(flags):
     library.agrees("recur_backward", {"T": 11, "B": 2, "I": 3}, given, expected)
 
 
+def test_windows_over_a_run_time_length():
+    source = "fn f(x: [1, 2, N], w: [9, 2, 3]) -> (y) { return max_pool1d(conv1d(x, w), 2) }"
+    library = library_of(source, "--grad")
+    arguments, incoming = {"x": random(1, 2, 21), "w": random(9, 2, 3)}, random(1, 9, 9)
+    expected = reference("own.fuse", "f", arguments, {"y": incoming})
+    library.agrees("f", {"N": 21}, arguments, expected)
+    library.agrees("f_backward", {"N": 21}, arguments | {"d_y": incoming}, expected)
+
+
 def test_a_run_time_size_never_broadcasts():
     source = "fn add(a, b, c) { return a + b + c }"
     library = library_of(source, "a=f32[N,3]", "b=f32[M,K]", "c=f32[1,1]")
     assert library.header.names("m_add", "dim_") == ["N"]
     assert "Built with M = N, K = 3." in library.header.text
+
+
+def test_a_slice_of_one_broadcasts():
+    library = library_of("fn f(x: [B, N]) -> (y) { return x - x[:, :1] * x[-1:] }")
+    x = random(3, 5)
+    library.agrees("f", {"B": 3, "N": 5}, {"x": x}, {"y": x - x[:, :1] * x[-1:]})
+    assert library("f_scratch_bytes", dim_B=3, dim_N=0) == 0
 
 
 def test_sizes_come_in_the_order_in_which_they_appear():

@@ -41,8 +41,7 @@ static void spare_own_source(Job *job, const char *path) {
     (void)fclose(file);
     if (length > 0 && strcmp(start, BUILT_MARK) != 0)
         job_fail(job, FAILURE_FILE,
-                 "this would replace '%s', which fusec did not make; choose another -o",
-                 path);
+                 "this would replace '%s', which fusec did not make; choose another -o", path);
 }
 
 static OutputFiles files_for_gpu(Cli *cli, const char *path, Words *read) {
