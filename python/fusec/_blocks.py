@@ -26,7 +26,7 @@ def lease(size: int) -> Any:
     """An array of bytes, whose block is spare again once it and all its views are gone."""
     block = _take_spare(size) or _map(size)
     array = numpy.frombuffer(block, numpy.uint8, size)
-    weakref.finalize(array, _give_back, block).atexit = False
+    weakref.finalize(array, _give_back, block).atexit = False  # type: ignore[misc]
     return array
 
 
