@@ -17,7 +17,7 @@ WRAP(pipeline_compile);
 WRAP(item_work);
 WRAP(item_parallel_work);
 WRAP(family_prepared);
-WRAP(LLVMCreateTargetMachine);
+WRAP(LLVMTargetMachineOptionsSetCodeGenOptLevel);
 
 static Machine machine = {.cache_divisor = 1, .slowness = 1, .skipped = ""};
 
@@ -50,13 +50,10 @@ Target __wrap_backend_host_target(Job *job) {
     return target;
 }
 
-LLVMTargetMachineRef __wrap_LLVMCreateTargetMachine(LLVMTargetRef target, const char *triple,
-                                                    const char *cpu, const char *features,
-                                                    LLVMCodeGenOptLevel level,
-                                                    LLVMRelocMode relocation, LLVMCodeModel model) {
-    return __real_LLVMCreateTargetMachine(target, triple, cpu, features,
-                                          machine.optimized ? level : LLVMCodeGenLevelNone,
-                                          relocation, model);
+void __wrap_LLVMTargetMachineOptionsSetCodeGenOptLevel(LLVMTargetMachineOptionsRef options,
+                                                       LLVMCodeGenOptLevel level) {
+    level = machine.optimized ? level : LLVMCodeGenLevelNone;
+    __real_LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level);
 }
 
 const Size *__wrap_item_work(SizePool *pool, const Item *item) {
