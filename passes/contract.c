@@ -2,6 +2,12 @@
 // rounded, so that all its users see one value however often fusion computes it.
 #include "passes/passes.h"
 
+// By old id.
+typedef struct {
+    const int *uses;
+    int *lateness; // the longest chain of operations from a state; 0 if there is none
+} Contracting;
+
 static bool is_contractible(const int *uses, const Node *node, const Node *user) {
     return node->op == OP_MUL && !node->attr.rounded && uses[node->id] == 1 &&
            node->region == user->region;
@@ -18,18 +24,32 @@ static Node *contract(Rewriter *rewriter, const Node *sum, int side) {
     return build_ternary(graph, OP_FMA, a, b, c);
 }
 
+static void note_lateness(int *lateness, const Node *node) {
+    for (int i = 0; node->op != OP_SCAN && i < node->in_count; i++)
+        if (lateness[node->in[i]->id] && lateness[node->in[i]->id] >= lateness[node->id])
+            lateness[node->id] = lateness[node->in[i]->id] + 1;
+    for (int i = 0; node->op == OP_SCAN && i < node->attr.states; i++)
+        lateness[node->body->params.items[i]->id] = 1;
+}
+
+// Of two products, the one that waits longer for a state is contracted: the other is ready by then.
 static Node *visit(Rewriter *rewriter, const Node *old) {
-    const int *uses = rewriter->data;
-    bool is_sum = (old->op == OP_ADD || old->op == OP_SUB) && dtype_is_float(old->dtype);
-    for (int side = 0; side < 2 && is_sum; side++)
-        if (is_contractible(uses, old->in[side], old))
-            return contract(rewriter, old, side);
+    const Contracting *facts = rewriter->data;
+    note_lateness(facts->lateness, old);
+    if ((old->op == OP_ADD || old->op == OP_SUB) && dtype_is_float(old->dtype)) {
+        int later = facts->lateness[old->in[1]->id] > facts->lateness[old->in[0]->id];
+        for (int i = 0; i < 2; i++)
+            if (is_contractible(facts->uses, old->in[later ^ i], old))
+                return contract(rewriter, old, later ^ i);
+    }
     Node *node = rewrite_copy(rewriter, old);
-    node->attr.rounded |= old->op == OP_MUL && dtype_is_float(old->dtype) && uses[old->id] > 1;
+    node->attr.rounded |=
+        old->op == OP_MUL && dtype_is_float(old->dtype) && facts->uses[old->id] > 1;
     return node;
 }
 
 void pass_contract(Graph *graph, const Target *target) {
     (void)target;
-    rewrite_graph(graph, visit, graph_count_uses(graph));
+    Contracting facts = {graph_count_uses(graph), NEW_ARRAY(graph->job, int, graph->node_count)};
+    rewrite_graph(graph, visit, &facts);
 }
