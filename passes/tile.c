@@ -59,6 +59,9 @@ static double cache_budget(const Tiling *tiling) {
     FOR_EACH (stage, tiling->stages)
         if (stage->products.count)
             return (double)target->l2_bytes / 2;
+    // Each step reads a tile's part of its sequences as one run of memory, and short runs are slow.
+    if (item_has_scan(tiling->kernel))
+        return (double)target->l2_bytes / 4;
     return tiling->stages.count > 1 ? (double)target->l1_bytes / 2 : 0;
 }
 
