@@ -21,6 +21,14 @@ function(fusec_unit_test name)
            COMMAND ${PROJECT_SOURCE_DIR}/test/isolated $<TARGET_FILE:test_${name}>)
 endfunction()
 
+# Lets a test, which must also have api.c, refuse the library's allocations: see scarce.h.
+function(fusec_scarce_memory target)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/scarce.c)
+  target_link_options(${target} PRIVATE
+                      LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free
+                      LINKER:--wrap=job_alloc,--wrap=job_copy,--wrap=job_format,--wrap=vec_grow)
+endfunction()
+
 fusec_unit_test(interpret_scalar SOURCES test_interpret_scalar.c USES fusec_ir)
 fusec_unit_test(frontend SOURCES test_frontend.c USES fusec_frontend)
 fusec_unit_test(guards SOURCES test_guards.c USES fusec_frontend)
@@ -37,9 +45,7 @@ foreach(topic IN ITEMS binding cache calls errors forks in_place memory threads 
 endforeach()
 target_link_options(test_api_cache PRIVATE LINKER:--wrap=write_all,--wrap=fusec_version
                     LINKER:--wrap=backend_llvm_version,--wrap=backend_host_target)
-target_link_options(test_api_memory PRIVATE
-                    LINKER:--wrap=memory_alloc,--wrap=memory_alloc_data,--wrap=memory_free
-                    LINKER:--wrap=job_alloc,--wrap=job_copy,--wrap=job_format,--wrap=vec_grow)
+fusec_scarce_memory(test_api_memory)
 foreach(topic IN ITEMS calls values)
   fusec_unit_test(gradient_${topic} SOURCES test_gradient_${topic}.c derivatives.c api.c
                   USES fusec_runtime)

@@ -1,102 +1,11 @@
-// When the library allocates, and what it does when it cannot. The linker routes its one allocator
-// through this file, and the ways to a job's memory too.
+// When the library allocates, and what it does when it cannot.
 #include "runtime/inspect.h"
 #include "support/memory.h"
 #include "test/unit/api.h"
+#include "test/unit/scarce.h"
 
-#include <fcntl.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { MOST_SITES = 4096, MOST_FILES = 64 };
-
-static struct {
-    int64_t requests, live;
-    int64_t refused; // the number of the request to refuse, or 0
-    bool has_refused;
-    bool refuses_sites; // each place that asks a job for memory, once
-    const void *sites[MOST_SITES];
-    int site_count;
-} heap;
-
-void *real_alloc(size_t bytes) __asm__("__real_memory_alloc");
-void *real_alloc_data(size_t bytes) __asm__("__real_memory_alloc_data");
-void real_free(void *memory) __asm__("__real_memory_free");
-void *counted_alloc(size_t bytes) __asm__("__wrap_memory_alloc");
-void *counted_alloc_data(size_t bytes) __asm__("__wrap_memory_alloc_data");
-void counted_free(void *memory) __asm__("__wrap_memory_free");
-
-static bool grant(void) {
-    bool granted = ++heap.requests != heap.refused;
-    heap.live += granted;
-    heap.has_refused |= !granted;
-    return granted;
-}
-
-void *counted_alloc(size_t bytes) {
-    return grant() ? real_alloc(bytes) : NULL;
-}
-
-void *counted_alloc_data(size_t bytes) {
-    return grant() ? real_alloc_data(bytes) : NULL;
-}
-
-void counted_free(void *memory) {
-    heap.live -= memory != NULL;
-    real_free(memory);
-}
-
-void *real_job_alloc(Job *job, size_t count, size_t size) __asm__("__real_job_alloc");
-void *real_job_copy(Job *job, const void *items, size_t count,
-                    size_t size) __asm__("__real_job_copy");
-void *real_vec_grow(Job *job, const void *items, int *capacity,
-                    size_t size) __asm__("__real_vec_grow");
-void *met_job_alloc(Job *job, size_t count, size_t size) __asm__("__wrap_job_alloc");
-void *met_job_copy(Job *job, const void *items, size_t count,
-                   size_t size) __asm__("__wrap_job_copy");
-void *met_vec_grow(Job *job, const void *items, int *capacity,
-                   size_t size) __asm__("__wrap_vec_grow");
-char *met_job_format(Job *job, const char *format, ...) __asm__("__wrap_job_format");
-
-// A job takes its memory in chunks, so most of these places would otherwise never fail.
-static void meet(Job *job, const void *site) {
-    if (!heap.refuses_sites)
-        return;
-    size_t at = (uintptr_t)site % MOST_SITES;
-    while (heap.sites[at] && heap.sites[at] != site)
-        at = (at + 1) % MOST_SITES;
-    if (heap.sites[at])
-        return;
-    assert_true(++heap.site_count < MOST_SITES);
-    heap.sites[at] = site;
-    heap.has_refused = true;
-    real_job_alloc(job, SIZE_MAX, 1);
-}
-
-void *met_job_alloc(Job *job, size_t count, size_t size) {
-    meet(job, __builtin_return_address(0));
-    return real_job_alloc(job, count, size);
-}
-
-void *met_job_copy(Job *job, const void *items, size_t count, size_t size) {
-    meet(job, __builtin_return_address(0));
-    return real_job_copy(job, items, count, size);
-}
-
-void *met_vec_grow(Job *job, const void *items, int *capacity, size_t size) {
-    meet(job, __builtin_return_address(0));
-    return real_vec_grow(job, items, capacity, size);
-}
-
-char *met_job_format(Job *job, const char *format, ...) {
-    meet(job, __builtin_return_address(0));
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = job_vformat(job, format, arguments);
-    va_end(arguments);
-    return text;
-}
 
 static void a_warm_call_allocates_nothing(void **state) {
     (void)state;
@@ -136,22 +45,6 @@ static void a_plan_with_scratch_never_allocates(void **state) {
     fusec_function_free(function);
     gru_free(&gru);
 }
-
-// Whether a call has run out of memory, as it may only after a refusal. The disk cache can do
-// without.
-static bool ran_out(fusec_status status) {
-    if (status != FUSEC_OK) {
-        assert_error(status, FUSEC_ERROR_MEMORY, "out of memory");
-        assert_true(heap.has_refused);
-    }
-    heap.has_refused = false;
-    return status != FUSEC_OK;
-}
-
-// A call that has failed must work when it is made again, with the same handles.
-#define PERSIST(call)     \
-    while (ran_out(call)) \
-    continue
 
 // Each of these checks its result, and frees all that it makes.
 typedef void Use(const fusec_options *options);
@@ -258,13 +151,6 @@ static int write_model(void **state) {
     fusec_call(NULL, NULL, 0, NULL, 0); // from here on the thread has one message
     FILE *file = fopen("model.fuse", "w");
     return !file || (fputs(model, file) < 0) | (fclose(file) != 0);
-}
-
-static int64_t count_held(void) {
-    int64_t count = heap.live;
-    for (int file = 0; file < MOST_FILES; file++)
-        count += fcntl(file, F_GETFD) >= 0;
-    return count;
 }
 
 static Use *const uses[] = {use_a_plan, use_gradients, use_tensors, use_a_built_model};
