@@ -6,12 +6,24 @@ endif()
 # The library, with the linker putting our functions between its parts.
 add_library(differential MODULE $<TARGET_OBJECTS:fusec_runtime> machine.c noise.c team.c)
 target_link_libraries(differential PRIVATE fusec_runtime fusec_llvm_library m)
-foreach(function backend_host_target barrier_wait family_prepared item_parallel_work
-                 item_work pipeline_compile run_node LLVMTargetMachineOptionsSetCodeGenOptLevel
-                 pass_simplify pass_cse pass_invariants pass_block pass_hoist pass_sink pass_split
-                 pass_contract)
+set(wrapped backend_host_target barrier_wait family_prepared item_parallel_work item_work
+            pipeline_compile run_node LLVMTargetMachineOptionsSetCodeGenOptLevel pass_simplify
+            pass_cse pass_invariants pass_block pass_hoist pass_sink pass_split pass_contract)
+foreach(function ${wrapped})
   target_link_options(differential PRIVATE LINKER:--wrap=${function})
 endforeach()
+
+if(NOT FUSEC_SANITIZE)
+  set_source_files_properties(machine.c noise.c team.c PROPERTIES COMPILE_OPTIONS -ffunction-sections)
+  target_link_options(differential PRIVATE LINKER:--gc-sections)
+  add_test(NAME differential.judgement
+           COMMAND ${PROJECT_SOURCE_DIR}/test/python/run numpy ${CMAKE_CURRENT_SOURCE_DIR}
+                   -p no:cacheprovider)
+  list(JOIN wrapped "," names)
+  set(environment DIFFERENTIAL_LIBRARY=$<TARGET_FILE:differential> DIFFERENTIAL_WRAPPED=${names}
+                  PYTHONDONTWRITEBYTECODE=1)
+  set_tests_properties(differential.judgement PROPERTIES ENVIRONMENT "${environment}")
+endif()
 
 set(cases 40)
 if(FUSEC_SANITIZE)

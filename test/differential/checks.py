@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import gradients
 from case import Case, is_bound, make_arguments
@@ -127,8 +128,7 @@ class Checker:
         found = run_compiled(self.case, backward, handed_on)
         return dict(enumerate([*list(outputs.values())[: len(incoming)], *found.values()]))
 
-    def compare(self, order: int, arguments: Arguments, run: Callable[[], Results]) -> Results:
-        """Returns the reference's results."""
+    def compare(self, order: int, arguments: Arguments, run: Callable[[], Results]) -> None:
         reference = self.references[order]
         try:
             expectation = Expectation(lambda noise: run_reference(reference, arguments, noise))
@@ -136,13 +136,12 @@ class Checker:
             if not self.case.setup.bad_indices:
                 raise
             check_refusal(run, refusal)
-            return {}
-        expectation.check(run())
-        return expectation.results
+        else:
+            expectation.check(run())
 
-    def check_function(self, order: int, arguments: Arguments) -> Results:
+    def check_function(self, order: int, arguments: Arguments) -> None:
         function = self.compiled[order]
-        return self.compare(order, arguments, lambda: run_compiled(self.case, function, arguments))
+        self.compare(order, arguments, lambda: run_compiled(self.case, function, arguments))
 
     def incoming_gradients(self, order: int, arguments: Arguments) -> Arguments:
         """For the results of the function of that order, which this differentiates once more."""
@@ -159,15 +158,12 @@ class Checker:
         incoming = self.incoming_gradients(order - 1, arguments)
         everything = arguments | incoming
         if case.setup.split:
-            results = self.compare(order, everything, lambda: self.run_halves(arguments, incoming))
+            self.compare(order, everything, lambda: self.run_halves(arguments, incoming))
         else:
-            results = self.check_function(order, everything)
+            self.check_function(order, everything)
         if case.smooth:
-            wanted, primal = gradients.choose_wanted(case, arguments), self.references[order - 1]
-            found = dict(zip(wanted, list(results.values())[len(incoming) :], strict=True))
-            gradients.check_slope(
-                case, lambda given: run_reference(primal, given), arguments, incoming, found
-            )
+            primal, derived = (partial(run_reference, f) for f in self.references[order - 1 :])
+            gradients.check_slope(case, primal, derived, arguments, incoming)
 
 
 def check(library: Library, case: Case) -> None:

@@ -14,6 +14,13 @@ from library import LATER_FIELDS, Arguments, Function
 from tensors import FLOATS, Tensor
 
 STEPS = (1e-5, 1e-6, 1e-7, 1e-8)
+OFF_A_KINK = 1e-2
+
+Evaluate = Callable[[Arguments], Results]
+
+
+class Kink(Mismatch):
+    """The function has no slope at this very point, as where the values of a maximum tie."""
 
 
 class GradientOptions(c.Structure):
@@ -67,6 +74,10 @@ def incoming_gradients(case: Case, results: Results, order: int) -> Arguments:
     return gradients
 
 
+def random_direction(case: Case, name: str, models: Arguments) -> dict[str, np.ndarray]:
+    return {n: random_like(case, f"{name} {n}", model).values() for n, model in models.items()}
+
+
 def moved(arguments: Arguments, direction: dict[str, np.ndarray], step: float) -> Arguments:
     def move(name: str) -> Tensor:
         values = np.asarray(arguments[name].values() + step * direction[name])
@@ -75,19 +86,17 @@ def moved(arguments: Arguments, direction: dict[str, np.ndarray], step: float) -
     return arguments | {name: move(name) for name in direction}
 
 
-def check_slope(
-    case: Case,
-    function: Callable[[Arguments], Results],
-    arguments: Arguments,
-    incoming: Arguments,
-    gradients: dict[str, Tensor],
+def check_slope_at(
+    case: Case, function: Evaluate, derived: Evaluate, arguments: Arguments, incoming: Arguments
 ) -> None:
     """Compares the gradients, all f64, with the function's slope in one random direction.
 
     A kink within a step's reach spoils that step. So the gradients are wrong only if two steps
     agree with each other, and none agrees with them.
     """
-    direction = {n: random_like(case, f"along {n}", g).values() for n, g in gradients.items()}
+    found = list(derived(arguments | incoming).values())[len(incoming) :]
+    gradients = dict(zip(choose_wanted(case, arguments), found, strict=True))
+    direction = random_direction(case, "along", gradients)
     terms = np.concatenate([(g.values() * direction[n]).ravel() for n, g in gradients.items()])
 
     def weighed(step: float) -> np.ndarray:
@@ -103,6 +112,20 @@ def check_slope(
         if not np.isfinite(slope + tolerance) or abs(slope - terms.sum()) <= tolerance:
             return
         measured.append((slope, tolerance))
+    bend = (above + below - 2 * weighed(0)).sum() / step
+    failure = Kink if abs(bend) > tolerance else Mismatch
     for (slope, _), (finer, tolerance) in pairwise(measured):
         if abs(slope - finer) <= tolerance:
-            raise Mismatch(f"the gradients give a slope of {terms.sum()}, but it is {slope}")
+            raise failure(f"the gradients give a slope of {terms.sum()}, but it is {slope}")
+
+
+def check_slope(
+    case: Case, function: Evaluate, derived: Evaluate, arguments: Arguments, incoming: Arguments
+) -> None:
+    """At a kink the check moves to a point nearby, where it must pass."""
+    try:
+        check_slope_at(case, function, derived, arguments, incoming)
+    except Kink:
+        wanted = {name: arguments[name] for name in choose_wanted(case, arguments)}
+        nearby = moved(arguments, random_direction(case, "off", wanted), OFF_A_KINK)
+        check_slope_at(case, function, derived, nearby, incoming)

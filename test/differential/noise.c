@@ -8,6 +8,9 @@
 #include <math.h>
 #include <string.h>
 
+// A difference of this many epsilons may be no more than the error of a mean that went into it.
+enum { CANCELLED = 8 };
+
 static uint64_t noise_seed;
 
 void harness_set_noise(uint64_t seed) {
@@ -54,18 +57,23 @@ static double draw(double value) {
     return (double)(int64_t)bits / 0x1p63;
 }
 
+static double finite_magnitude(double value) {
+    return isfinite(value) ? fabs(value) : 0;
+}
+
 static Array magnitudes(Run *run, const Array *array) {
     Array out = array_new(&run->heap, array->dtype, array->dims);
     Lines lines = lines_of(out.dims);
     FOR_EACH_INDEX (start, lines.starts) {
         Line to = array_line(&out, &lines, &start), from = array_line(array, &lines, &start);
         for (int64_t i = 0; i < lines.length; i++)
-            line_set(to, i, (Scalar){.real = fabs(line_get(from, i).real)});
+            line_set(to, i, (Scalar){.real = finite_magnitude(line_get(from, i).real)});
     }
     return out;
 }
 
-// Runs the node on the magnitudes of its operands.
+// Runs the node on the magnitudes of its operands. An infinity thus means that finite terms
+// overflow.
 static Array sum_of_magnitudes(Run *run, const Node *node) {
     int count = node->op == OP_DOT && node->in[0] != node->in[1] ? 2 : 1;
     Array originals[2];
@@ -81,19 +89,36 @@ static Array sum_of_magnitudes(Run *run, const Node *node) {
     return run->values[node->id];
 }
 
-static double disturbed(const Node *node, double value, double scale) {
-    bool single = node->dtype == DTYPE_F32;
-    if (!isfinite(value) || !isfinite(scale))
+static double epsilon(const Node *node) {
+    return node->dtype == DTYPE_F32 ? FLT_EPSILON : DBL_EPSILON;
+}
+
+static double least_normal(const Node *node) {
+    return node->dtype == DTYPE_F32 ? FLT_MIN : DBL_MIN;
+}
+
+// In another order the partial sums round and are flushed differently. Where they can overflow,
+// the error has no bound.
+static double reordered_sum(const Node *node, double value, double magnitude) {
+    double unit = epsilon(node) * magnitude + fmin(magnitude, least_normal(node));
+    return value + draw(value) * allowed_error(node->op) * unit;
+}
+
+static double rounded_otherwise(const Node *node, double value, double operand) {
+    if (!isfinite(value))
         return value;
-    // A subnormal is flushed in one place, and lives on inside an fma in another.
-    double least = single ? FLT_MIN : DBL_MIN;
-    if (fabs(value) < least && ((noise_seed & 1) || draw(value) > 0))
-        return value * 0;
-    if (node->op == OP_SIN || node->op == OP_COS)
-        scale = 1;
-    double rounding = allowed_error(node->op) * (single ? FLT_EPSILON : DBL_EPSILON) * scale;
-    double flushed_term = adds_up(node->op) ? least : 0;
-    return scale == 0 ? value : value + draw(value) * (rounding + flushed_term);
+    // Noise alone would seldom hit the exact 0 that rounding can make of such a remainder.
+    bool subtracts = node->op == OP_ADD || node->op == OP_SUB;
+    if (subtracts && (noise_seed & 2) && fabs(value) <= CANCELLED * epsilon(node) * fabs(operand))
+        return 0;
+    double scale = node->op == OP_SIN || node->op == OP_COS ? 1 : value;
+    return value + draw(value) * allowed_error(node->op) * epsilon(node) * scale;
+}
+
+// A subnormal is flushed in one place, and lives on inside an fma in another.
+static double perhaps_flushed(const Node *node, double value) {
+    bool is_subnormal = fabs(value) < least_normal(node);
+    return is_subnormal && ((noise_seed & 1) || draw(value) > 0) ? value * 0 : value;
 }
 
 void __wrap_run_node(Run *run, const Node *node) {
@@ -101,18 +126,19 @@ void __wrap_run_node(Run *run, const Node *node) {
         __real_run_node(run, node);
         return;
     }
-    Array scales = adds_up(node->op) ? sum_of_magnitudes(run, node) : (Array){0};
+    bool is_sum = adds_up(node->op);
+    Array sizes = is_sum ? sum_of_magnitudes(run, node) : array_share(run->values[node->in[0]->id]);
     __real_run_node(run, node);
     const Array *out = &run->values[node->id];
     Lines lines = lines_of(out->dims);
     FOR_EACH_INDEX (start, lines.starts) {
-        Line values = array_line(out, &lines, &start);
-        Line sizes = adds_up(node->op) ? array_line(&scales, &lines, &start) : values;
+        Line values = array_line(out, &lines, &start), beside = array_line(&sizes, &lines, &start);
         for (int64_t i = 0; i < lines.length; i++) {
-            double noisy = disturbed(node, line_get(values, i).real, line_get(sizes, i).real);
-            line_set(values, i, (Scalar){.real = noisy});
+            double value = line_get(values, i).real, size = line_get(beside, i).real;
+            value = (is_sum ? reordered_sum : rounded_otherwise)(node, value, size);
+            line_set(values, i, (Scalar){.real = perhaps_flushed(node, value)});
         }
     }
-    array_release(&scales);
+    array_release(&sizes);
 }
 // NOLINTEND(bugprone-reserved-identifier)
