@@ -225,8 +225,8 @@ static void prepare_arguments(Check *check) {
     Failure failure = job_run(cli->job, complete_wide_arguments, check);
     if (failure == FAILURE_PROGRAM)
         check->not_wide = "the function does not take f64 arguments";
-    else if (failure != FAILURE_NONE)
-        job_fail(cli->job, failure, "%s", job_message(cli->job));
+    else
+        job_pass_on(cli->job, failure);
 }
 
 void command_check(Cli *cli) {

@@ -180,7 +180,8 @@ Finding *compare_with_differences(Cli *cli, fusec_function *whole, const Argumen
     for (int i = 0; i < options->wanted_count; i++)
         differs |= retry.findings[i].error > DIFFERENCE_LIMIT;
     // If the function refuses the nearby point, the first findings stand.
-    if (differs)
-        (void)job_run(cli->job, retry_nearby, &retry);
+    Failure failure = differs ? job_run(cli->job, retry_nearby, &retry) : FAILURE_NONE;
+    if (failure != FAILURE_ARGUMENT)
+        job_pass_on(cli->job, failure);
     return retry.findings;
 }

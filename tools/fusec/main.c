@@ -1,4 +1,5 @@
 // The `fusec` command: its table of commands, and its way out.
+#include "runtime/error.h"
 #include "support/memory.h"
 #include "support/stack.h"
 #include "tools/fusec/cli.h"
@@ -58,8 +59,7 @@ void cli_misuse(Cli *cli, const char *format, ...) {
 }
 
 void cli_check(Cli *cli, fusec_status status) {
-    if (status != FUSEC_OK)
-        job_fail(cli->job, FAILURE_PROGRAM, "%s", fusec_error_message());
+    error_pass_on(cli->job, status);
 }
 
 fusec_function **cli_new_function(Cli *cli) {
