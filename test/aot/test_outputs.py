@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -96,6 +97,13 @@ def test_the_dependency_file_names_imports_and_tensors():
     assert rule == "m.o:" + "".join(f"|{file}".replace(" ", "~") for file in files) + "\n"
 
 
+def test_the_dependency_file_names_a_source_without_imports():
+    shutil.copy(MODEL, "modèle 1.fuse")
+    run("fusec", "build", "modèle 1.fuse", "--fn", "scale", "--depfile", "m.d", "-o", "m.o")
+    path = str(Path("modèle 1.fuse").resolve()).replace(" ", "\\ ")
+    assert Path("m.d").read_text() == f"m.o: \\\n  {path}\n"
+
+
 def test_a_failure_leaves_the_old_files():
     Path("m.o").write_text("old")
     os.mkdir("m.h")
@@ -113,6 +121,12 @@ def test_a_shared_library_says_what_it_needs():
     assert "set CC to a C compiler" in fail(1, *SCALE, "-o", "m.so", **NO_PROGRAMS)
     linking = {"env": os.environ | {"TMPDIR": "."}}
     assert "for the target" in fail(1, *SCALE, "--target", "riscv64", "-o", "m.so", **linking)
+
+
+def test_a_shared_library_is_linked_under_a_parent_that_ignores_its_children():
+    ignoring = {"preexec_fn": lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)}
+    run("fusec", "build", *SCALE, "-o", "m.so", **ignoring)
+    assert "m_scale" in run("nm", "-D", "m.so")
 
 
 PROGRAMS = """

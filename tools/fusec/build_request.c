@@ -75,6 +75,12 @@ static const bool *read_name_lists(const Reading *reading, Flag flag) {
     return named;
 }
 
+static void note_path(Job *job, Words *read, const char *path) {
+    char real[PATH_MAX];
+    if (realpath(path, real) && words_find(*read, real) < 0)
+        VEC_PUSH(job, *read, job_format(job, "%s", real));
+}
+
 // The tensors of a folder are files of their own.
 static void note_file(const Reading *reading, const ArgumentSource *source) {
     Job *job = reading->cli->job;
@@ -82,9 +88,7 @@ static void note_file(const Reading *reading, const ArgumentSource *source) {
     const char *path = source->path;
     if (source->key && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         path = job_format(job, "%s/%s.npy", path, source->key);
-    char real[PATH_MAX];
-    if (realpath(path, real) && words_find(*reading->read, real) < 0)
-        VEC_PUSH(job, *reading->read, job_format(job, "%s", real));
+    note_path(job, reading->read, path);
 }
 
 static Argument tensor_argument(const Tensor *tensor, bool bound) {
@@ -157,8 +161,9 @@ static const Module *read_module(Cli *cli, Words *read) {
     if (!cli->line.operand)
         return module_standard(cli->job);
     const Module *module = module_from_file(cli->job, cli->line.operand);
+    note_path(cli->job, read, cli->line.operand); // a module with no imports lists no file
     for (int i = 0; module_file_at(module, i); i++)
-        VEC_PUSH(cli->job, *read, module_file_at(module, i));
+        note_path(cli->job, read, module_file_at(module, i));
     return module;
 }
 

@@ -167,6 +167,8 @@ static void release(Cli *cli) {
 int main(int argc, char **argv) {
     // Passing a limit on the size of files is then an error that can be cleaned up after.
     (void)signal(SIGXFSZ, SIG_IGN);
+    // If the parent ignores this one, the status of the linker that `build` starts would be lost.
+    (void)signal(SIGCHLD, SIG_DFL);
 
     Job *job = job_create();
     if (!job) {
