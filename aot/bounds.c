@@ -14,6 +14,26 @@ static Interval quotient(Interval a, Interval b) {
                       size_max(size_div(a.most, least), size_div(a.most, most))};
 }
 
+// Intervals forget that a divisor grows with its dividend, as when work is cut into even blocks or
+// into checkpoints. This lowers `most`, a bound on a / b, in those two cases.
+static const Size *tighten_quotient(const Size *most, const Size *a, const Size *b) {
+    const Atom *atom = size_as_atom(size_plus(b, -b->constant));
+    if (!atom || b->constant < 0)
+        return most;
+    if (atom->kind == ATOM_MAX) {
+        most = tighten_quotient(most, a, size_plus(atom->a, b->constant));
+        return tighten_quotient(most, a, size_plus(atom->b, b->constant));
+    }
+    // a / (a / n + 1) < n, where a divisor below 1 counts as 1.
+    if (atom->kind == ATOM_DIV && b->constant > 0 && atom->a == a)
+        return size_min(
+            most, size_max(size_plus(interval_of(atom->b).most, -1), size_constant(a->pool, 0)));
+    // a / sqrt(a) <= sqrt(a) + 2, with all of them rounded down.
+    if (atom->kind == ATOM_SQRT && size_at_most(a, atom->a))
+        return size_min(most, size_plus(interval_of(atom->size).most, 2));
+    return most;
+}
+
 static Interval atom_interval(const Atom *atom) {
     if (atom->kind == ATOM_INPUT)
         return (Interval){atom->least < 0 ? atom->size : size_constant(atom->size->pool, 0),
@@ -22,8 +42,10 @@ static Interval atom_interval(const Atom *atom) {
     if (atom->kind == ATOM_SQRT)
         return (Interval){size_sqrt(a.least), size_sqrt(a.most)};
     Interval b = interval_of(atom->b);
-    if (atom->kind == ATOM_DIV)
-        return quotient(a, b);
+    if (atom->kind == ATOM_DIV) {
+        Interval loose = quotient(a, b);
+        return (Interval){loose.least, tighten_quotient(loose.most, atom->a, atom->b)};
+    }
     const Size *(*choose)(const Size *, const Size *) =
         atom->kind == ATOM_MIN ? size_min : size_max;
     return (Interval){choose(a.least, b.least), choose(a.most, b.most)};

@@ -101,6 +101,28 @@ def test_scratch_is_enough_for_all_smaller_sizes(model):
         assert model("recur", **values | {"dim_T": steps, "dim_B": rows}) == Status.OK
 
 
+def test_scratch_grows_no_faster_than_the_need_for_it():
+    flags = ["--fn", "recur", "--dim", "I=2", "--dim", "H=4", "--grad", "--checkpoint"]
+    library = Library(MODEL, *flags, *ONE_CPU)
+
+    def for_backward(steps, rows=1):
+        return library("recur_backward_scratch_bytes", dim_T=steps, dim_B=rows)
+
+    assert for_backward(10**10) < 11 * for_backward(10**8)
+    assert "M_RECUR_SCRATCH_BYTES" in library.header.macros  # whatever the batch
+
+    arguments = gru_arguments(50, 100, 2, 4)
+    results = {"y": random(50, 100, 4), "h_n": random(100, 4)}
+    like = results | {f"grad_{name}": x for name, x in arguments.items()}
+    given = arguments | {f"d_{name}": x for name, x in results.items()}
+    values = library.prepare("recur_backward", {"T": 50, "B": 100}, given, like)
+    for steps, rows in itertools.product(range(51), [0, 1, 47, 48, 49, 96, 97]):
+        size = for_backward(steps, rows)
+        assert size <= min(for_backward(steps + 1, rows), for_backward(steps, rows + 1))
+        call = {"dim_T": steps, "dim_B": rows, "scratch": library.scratch(size)}
+        assert library("recur_backward", **values | call) == Status.OK
+
+
 def test_macros_are_enough_for_any_call(expected):
     library = Library(MODEL, "--fn", "recur", "--dim", "B=3", "--dim", "I=5", "--dim", "H=20")
     macros = library.header.macros
