@@ -1,120 +1,25 @@
 // Arithmetic on constants, and turning what was computed from sizes into one.
 #include "frontend/lowering.h"
 
-#include <math.h>
+#include "ir/element.h"
+#include "ir/interpret_scalar.h"
 
 // How many nodes one value may be traced back through.
 enum { SETTLE_BUDGET = 1000 };
 
-static int64_t truncate_real(double real) {
-    if (isnan(real))
-        return 0;
-    if (fabs(real) >= 0x1p63)
-        return real > 0 ? INT64_MAX : INT64_MIN;
-    return (int64_t)real;
+// The interpreter's arithmetic, so that a constant gives what the same value would at run time.
+static Scalar fold(Op op, DType from, DType to, Scalar a, Scalar b) {
+    Scalar wide = interpret_scalar(op, from, to, (Scalar[3]){a, b});
+    return dtype_is_float(to) ? (Scalar){.real = element_round(to, wide.real)}
+                              : scalar_from_integer(to, wide.integer);
 }
 
 Scalar scalar_convert(Scalar value, DType from, DType to) {
-    to = carrier(to);
-    if (!dtype_is_float(from))
-        return scalar_from_integer(to, value.integer);
-    if (dtype_is_float(to))
-        return (Scalar){.real = to == DTYPE_F64 ? value.real : (float)value.real};
-    return scalar_from_integer(to, to == DTYPE_BOOL ? value.real != 0 : truncate_real(value.real));
-}
-
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-
-static double real_mod(double a, double b) {
-    double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static double real_floordiv(double a, double b) {
-    if (b == 0)
-        return a / b;
-    double rest = fmod(a, b);
-    return round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
-}
-
-static double apply_real(Op op, double a, double b) {
-    static double (*const functions[OP_COUNT])(double) = {
-        [OP_ABS] = fabs,    [OP_FLOOR] = floor,     [OP_CEIL] = ceil,   [OP_ROUND] = nearbyint,
-        [OP_SQRT] = sqrt,   [OP_EXP] = exp,         [OP_EXPM1] = expm1, [OP_LOG] = log,
-        [OP_LOG1P] = log1p, [OP_SIN] = sin,         [OP_COS] = cos,     [OP_ERF] = erf,
-        [OP_TANH] = tanh,   [OP_SIGMOID] = sigmoid,
-    };
-    switch (op) {
-    case OP_NEG: return -a;
-    case OP_ADD: return a + b;
-    case OP_SUB: return a - b;
-    case OP_MUL: return a * b;
-    case OP_DIV: return a / b;
-    case OP_FLOORDIV: return real_floordiv(a, b);
-    case OP_MOD: return real_mod(a, b);
-    case OP_POW: return pow(a, b);
-    case OP_MIN: return a < b || isnan(a) ? a : b;
-    case OP_MAX: return a > b || isnan(a) ? a : b;
-    default: return functions[op] ? functions[op](a) : a;
-    }
-}
-
-static uint64_t integer_floordiv(int64_t a, int64_t b) {
-    if (b == 0 || b == -1)
-        return (uint64_t)a * (uint64_t)b;
-    return (uint64_t)(a / b - (a % b != 0 && (a < 0) != (b < 0)));
-}
-
-static uint64_t integer_pow(uint64_t base, int64_t exponent) {
-    if (exponent < 0 && base != 1 && base != UINT64_MAX)
-        return 0;
-    uint64_t power = 1;
-    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, base *= base)
-        power *= bits & 1 ? base : 1;
-    return power;
-}
-
-static uint64_t apply_integer(Op op, int64_t signed_a, int64_t signed_b) {
-    uint64_t a = (uint64_t)signed_a;
-    uint64_t b = (uint64_t)signed_b;
-    switch (op) {
-    case OP_NEG: return -a;
-    case OP_ABS: return signed_a < 0 ? -a : a;
-    case OP_NOT: return ~a;
-    case OP_ADD: return a + b;
-    case OP_SUB: return a - b;
-    case OP_MUL: return a * b;
-    case OP_FLOORDIV: return integer_floordiv(signed_a, signed_b);
-    case OP_MOD: return b ? a - b * integer_floordiv(signed_a, signed_b) : 0;
-    case OP_POW: return integer_pow(a, signed_b);
-    case OP_MIN: return signed_a < signed_b ? a : b;
-    case OP_MAX: return signed_a > signed_b ? a : b;
-    case OP_AND: return a & b;
-    case OP_OR: return a | b;
-    case OP_XOR: return a ^ b;
-    default: return a;
-    }
-}
-
-static bool compare(Op op, bool less, bool equal) {
-    if (op == OP_EQ || op == OP_NE)
-        return equal == (op == OP_EQ);
-    return less || (equal && op == OP_LE);
+    return fold(OP_CAST, from, carrier(to), value, value);
 }
 
 Scalar scalar_apply(Op op, DType dtype, Scalar a, Scalar b) {
-    bool is_float = dtype_is_float(dtype);
-    if (op_is_comparison(op))
-        return (Scalar){.integer =
-                            is_float ? compare(op, a.real < b.real, a.real == b.real)
-                                     : compare(op, a.integer < b.integer, a.integer == b.integer)};
-    if (is_float)
-        return scalar_convert((Scalar){.real = apply_real(op, a.real, b.real)}, DTYPE_F64, dtype);
-    if (dtype == DTYPE_BOOL && op == OP_NOT)
-        return (Scalar){.integer = !a.integer};
-    return scalar_from_integer(dtype, (int64_t)apply_integer(op, a.integer, b.integer));
+    return fold(op, dtype, op_is_comparison(op) ? DTYPE_BOOL : carrier(dtype), a, b);
 }
 
 static const Size *size_of_node(Lowering *lw, const Node *node) {
