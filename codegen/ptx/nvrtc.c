@@ -65,22 +65,23 @@ static void check(Job *job, nvrtcResult result) {
                  "NVRTC failed: %s", nvrtc.GetErrorString(result));
 }
 
-// Machine code also runs on later architectures of the same major version.
-static int nearest_arch(Job *job, int wanted) {
-    int count = 0, nearest = 0;
+// Code for the first architecture of a major version also runs on its later ones. One in between
+// may be a Jetson's, whose code does not: NVRTC 12.8 knows sm_101, but not sm_103.
+static int usable_arch(Job *job, int wanted) {
+    int count = 0, usable = 0;
     check(job, nvrtc.GetNumSupportedArchs(&count));
     int *archs = NEW_ARRAY(job, int, count);
     check(job, nvrtc.GetSupportedArchs(archs));
     for (int i = 0; i < count; i++)
-        if (archs[i] / 10 == wanted / 10 && archs[i] <= wanted && archs[i] > nearest)
-            nearest = archs[i];
+        if ((archs[i] == wanted || archs[i] == wanted / 10 * 10) && archs[i] > usable)
+            usable = archs[i];
     if (wanted < OLDEST_GPU_ARCH)
         job_fail(job, FAILURE_SYSTEM, "sm_%d is too old: sm_%d or later is needed", wanted,
                  OLDEST_GPU_ARCH);
-    if (!nearest)
+    if (!usable)
         job_fail(job, FAILURE_SYSTEM, "NVRTC %s cannot compile for sm_%d: install a later one",
                  ptx_nvrtc_version(job), wanted);
-    return nearest;
+    return usable;
 }
 
 typedef struct {
@@ -123,7 +124,7 @@ static void compile(Job *job, void *data) {
 
 Code ptx_compile(Job *job, const char *source, const Gpu *gpu, GpuCodeForm form) {
     require_nvrtc(job);
-    Compiling compiling = {.arch = nearest_arch(job, gpu->arch), .form = form};
+    Compiling compiling = {.arch = usable_arch(job, gpu->arch), .form = form};
     check(job, nvrtc.CreateProgram(&compiling.program, source, "fusec.cu", 0, NULL, NULL));
     Failure failure = job_run(job, compile, &compiling);
     nvrtc.DestroyProgram(&compiling.program);

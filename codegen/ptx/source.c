@@ -3,6 +3,9 @@
 #include "codegen/ptx/printer.h"
 #include "codegen/ptx/sections.h"
 
+// CUDA's limit on a kernel's parameters, from 12.1 on.
+enum { MOST_FRAME_WORDS = 32764 / 8 };
+
 static const char prelude[] = {
 #include "prelude.inc"
     0};
@@ -66,9 +69,18 @@ static void print_kernel(Printer *p, const char *name, const char *frame) {
     text_print(p->text, "}\n");
 }
 
+static void check_frame(Job *job, const LaunchPlan *plan) {
+    if (frame_word_count(plan) > MOST_FRAME_WORDS)
+        job_fail(
+            job, FAILURE_PROGRAM,
+            "this call has %d arguments, results and run-time sizes, but the most on a GPU is %d",
+            frame_word_count(plan) - FRAME_BUFFERS, MOST_FRAME_WORDS - FRAME_BUFFERS);
+}
+
 static void print_program(Text *text, const LoopProgram *program, const char *frame) {
     Job *job = program->job;
     JOB_ASSERT(job, program->plan);
+    check_frame(job, program->plan);
     const Uses *uses = c_find_uses(program);
     const char **names = NEW_ARRAY(job, const char *, program->inst_count);
     print_frame(text, program->plan, frame);
