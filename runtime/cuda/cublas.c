@@ -51,8 +51,10 @@ const char *cublas_version(Job *job) {
 static fusec_status status_of(cublasStatus_t status, const char *function) {
     if (status == CUBLAS_STATUS_SUCCESS)
         return FUSEC_OK;
-    return error_set(status == CUBLAS_STATUS_ALLOC_FAILED ? FAILURE_MEMORY : FAILURE_SYSTEM,
-                     "cuBLAS failed in %s: %s", function, cublas.cublasGetStatusString(status));
+    if (status == CUBLAS_STATUS_ALLOC_FAILED)
+        return error_set(FAILURE_MEMORY, "cuBLAS is out of memory (in %s)", function);
+    return error_set(FAILURE_SYSTEM, "cuBLAS failed in %s: %s", function,
+                     cublas.cublasGetStatusString(status));
 }
 
 #define CUBLAS(function, ...) status_of(cublas.function(__VA_ARGS__), #function)

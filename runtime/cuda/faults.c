@@ -109,33 +109,41 @@ void faults_release_slot(const Queue *queue, FaultSlot *slot) {
 
 // Reporting.
 
-typedef struct {
-    const GpuModule *module; // NULL if nothing was found
-    Fault fault;
-} Finding;
-
-static Finding look(const Queue *queue, bool forgets) {
-    Finding finding = {0};
-    pthread_mutex_lock(&queue->card->lock);
-    for (FaultSlot *slot = queue->card->fault_slots; slot; slot = slot->next) {
-        if (!slot->module || !(slot->is_captured || serves(slot, queue)) || fault_number(slot) <= 0)
-            continue;
-        if (!finding.module)
-            finding = (Finding){slot->module, *slot->fault};
-        if (forgets)
-            __atomic_store_n(&slot->fault->number, 0, __ATOMIC_RELEASE);
+// The first, from this one on, that has an error for the queue. Under the card's lock.
+static FaultSlot *next_faulty(const Queue *queue, FaultSlot *slot) {
+    for (; slot; slot = slot->next) {
+        if (slot->module && (slot->is_captured || serves(slot, queue)) && fault_number(slot) > 0)
+            break;
     }
+    return slot;
+}
+
+static bool has_fault(const Queue *queue) {
+    pthread_mutex_lock(&queue->card->lock);
+    bool is_found = next_faulty(queue, queue->card->fault_slots) != NULL;
     pthread_mutex_unlock(&queue->card->lock);
-    return finding;
+    return is_found;
+}
+
+// An error that cannot be described, for lack of memory, is kept for the next try. Otherwise that
+// would succeed, with wrong results.
+static fusec_status report_and_forget(const Queue *queue) {
+    FaultSlot *slot = next_faulty(queue, queue->card->fault_slots);
+    if (!slot) // another thread on this stream has reported it
+        return FUSEC_OK;
+    fusec_status status = fault_report(slot->module->fault_texts.items[fault_number(slot) - 1],
+                                       slot->fault->details, slot->module->function_name);
+    for (; slot && status == FUSEC_ERROR_ARGUMENT; slot = next_faulty(queue, slot->next))
+        __atomic_store_n(&slot->fault->number, 0, __ATOMIC_RELEASE);
+    return status;
 }
 
 fusec_status faults_collect(const Queue *queue) {
-    if (!queue->card->has_fault_slots || queue->is_capturing || !look(queue, false).module)
+    if (!queue->card->has_fault_slots || queue->is_capturing || !has_fault(queue))
         return FUSEC_OK;
     TRY(DRIVER(cuStreamSynchronize, queue->stream));
-    Finding finding = look(queue, true);
-    if (!finding.module) // another thread on this stream has reported it
-        return FUSEC_OK;
-    return fault_report(finding.module->fault_texts.items[finding.fault.number - 1],
-                        finding.fault.details, finding.module->function_name);
+    pthread_mutex_lock(&queue->card->lock);
+    fusec_status status = report_and_forget(queue);
+    pthread_mutex_unlock(&queue->card->lock);
+    return status;
 }

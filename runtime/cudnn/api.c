@@ -48,9 +48,9 @@ const char *cudnn_version(Job *job) {
 fusec_status cudnn_status(cudnnStatus_t status, const char *function) {
     if (status == CUDNN_STATUS_SUCCESS)
         return FUSEC_OK;
-    bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
-                        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
-    return error_set(lacks_memory ? FAILURE_MEMORY : FAILURE_SYSTEM,
-                     "cuDNN failed in %s (%s); FUSEC_CUDNN=never does without it", function,
-                     cudnn->cudnnGetErrorString(status));
+    if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+        return error_set(FAILURE_MEMORY, "cuDNN is out of memory (in %s)", function);
+    return error_set(FAILURE_SYSTEM, "cuDNN failed in %s (%s); FUSEC_CUDNN=never does without it",
+                     function, cudnn->cudnnGetErrorString(status));
 }
