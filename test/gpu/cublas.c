@@ -45,6 +45,8 @@ cublasStatus_t cublasCreate(cublasHandle_t *handle) {
     if (gpu_sim_check_unsafe_call(function) != CUDA_SUCCESS ||
         cuCtxGetCurrent(&context) != CUDA_SUCCESS)
         return CUBLAS_STATUS_NOT_INITIALIZED;
+    if (gpu_sim_ask_for_memory() != CUDA_SUCCESS)
+        return CUBLAS_STATUS_ALLOC_FAILED;
     *handle = must_allocate(sizeof **handle);
     (*handle)->context = context;
     (*handle)->older = __atomic_exchange_n(&newest, *handle, __ATOMIC_RELAXED);
@@ -249,6 +251,8 @@ static cublasStatus_t queue_product(const char *function, cublasHandle_t handle,
                         handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
     product->workspace = handle->workspace;
     product->workspace_bytes = handle->workspace_bytes;
+    if (gpu_sim_ask_for_memory() != CUDA_SUCCESS)
+        return CUBLAS_STATUS_ALLOC_FAILED;
     CUresult result = gpu_sim_queue(function, handle->context, handle->stream, run_product, product,
                                     sizeof *product);
     return result == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

@@ -168,6 +168,8 @@ cudnnStatus_t queue_call(const char *function, cudnnHandle_t handle, Call *call,
     Element factors = call->result.type == ELEMENT_F64 ? ELEMENT_F64 : ELEMENT_F32;
     call->alpha = element_get(factors, alpha, 0);
     call->beta = element_get(factors, beta, 0);
+    if (gpu_sim_ask_for_memory() != CUDA_SUCCESS)
+        return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
     CUresult result =
         gpu_sim_queue(function, handle->context, handle->stream, run_call, call, sizeof *call);
     return result == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;

@@ -12,6 +12,8 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
         cuCtxGetDevice(&device) ||
         cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
         return CUDNN_STATUS_NOT_INITIALIZED;
+    if (gpu_sim_ask_for_memory() != CUDA_SUCCESS)
+        return CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
     *handle = must_allocate(sizeof **handle);
     (*handle)->context = context;
     (*handle)->has_tf32 = major >= 8;

@@ -9,11 +9,22 @@ struct CUmemPoolHandle_st {
     uint64_t threshold;
 };
 
+static bool (*ration)(void);
+
+void gpu_sim_ration(bool (*grants)(void)) {
+    ration = grants;
+}
+
+CUresult gpu_sim_ask_for_memory(void) {
+    return !ration || ration() ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
 // At once.
 
 static CUresult allocate_now(Device *device, size_t bytes, char **address) {
     TRY(check_unsafe_call());
     REQUIRE(bytes > 0, INVALID_VALUE, "the size is 0");
+    TRY(gpu_sim_ask_for_memory());
     Allocation *allocation = map_allocation(device, bytes);
     if (!allocation)
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -159,6 +170,7 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps) {
     Device *device = NULL;
     TRY(find_device(poolProps->location.id, &device));
     TRY(check_unsafe_call());
+    TRY(gpu_sim_ask_for_memory());
     *pool = create_pool(device);
     return CUDA_SUCCESS;
 }
@@ -235,6 +247,7 @@ static CUresult allocate_in_order(const char *function, CUdeviceptr *pointer, si
     *pointer = 0;
     if (bytes == 0)
         return CUDA_SUCCESS;
+    TRY(gpu_sim_ask_for_memory());
     Allocation *allocation = stream->capture ? NULL : find_reusable(pool, bytes, stream);
     if (!allocation && !(allocation = map_allocation(pool->device, bytes)))
         return CUDA_ERROR_OUT_OF_MEMORY;

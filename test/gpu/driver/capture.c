@@ -145,6 +145,7 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
     REQUIRE(hStream != hStream->object.context->legacy, STREAM_CAPTURE_UNSUPPORTED,
             "the legacy stream cannot capture");
     REQUIRE(!hStream->capture, ILLEGAL_STATE, "the stream is capturing already");
+    TRY(gpu_sim_ask_for_memory());
     Capture *capture = must_allocate(sizeof(Capture));
     *capture = (Capture){captures, ++count, pthread_self(), .mode = mode};
     join(captures = capture, hStream);
@@ -184,6 +185,8 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
                 pthread_equal(capture->thread, pthread_self()),
             STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture");
     CUresult result = check_complete(capture);
+    if (result == CUDA_SUCCESS)
+        result = gpu_sim_ask_for_memory();
     if (result == CUDA_SUCCESS)
         *phGraph = create_graph(hStream->object.context, &capture->tasks);
     end(capture);

@@ -24,6 +24,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     Device *device = NULL;
     TRY(find_device(dev, &device));
     REQUIRE_POINTER(pctx);
+    TRY(gpu_sim_ask_for_memory());
     if (device->retainers++ == 0) {
         device->primary = create_object(KIND_CONTEXT, sizeof *device->primary, NULL);
         device->primary->device = device;

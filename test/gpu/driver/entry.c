@@ -1,5 +1,6 @@
 #include "test/gpu/driver/entry.h"
 
+#include "test/gpu/counters.h"
 #include "test/gpu/driver/context.h"
 #include "test/gpu/driver/memory.h"
 
@@ -106,4 +107,14 @@ bool is_a(Kind kind, const void *handle) {
 
 void *newest_object(Kind kind) {
     return newest[kind];
+}
+
+// A function goes with its module.
+long gpu_sim_handles(void) {
+    ENTER_AS(__func__, NEEDS_NOTHING, false);
+    long count = 0;
+    for (Kind kind = KIND_STREAM; kind < KIND_COUNT; kind++)
+        for (const Object *each = newest[kind]; each; each = each->older)
+            count += kind != KIND_FUNCTION && is_a(kind, each);
+    return count;
 }

@@ -17,6 +17,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
     REQUIRE_POINTER(phEvent);
     REQUIRE(!(Flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)), INVALID_VALUE,
             "unknown flags %#x", Flags);
+    TRY(gpu_sim_ask_for_memory());
     *phEvent = create_object(KIND_EVENT, sizeof **phEvent, current_context());
     (*phEvent)->has_timing = !(Flags & CU_EVENT_DISABLE_TIMING);
     return CUDA_SUCCESS;

@@ -74,6 +74,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,
             "flags %#llx are unknown or not simulated", flags);
     REQUIRE(!manages_memory(&hGraph->tasks) || !is_a(KIND_EXECUTABLE, hGraph->instance),
             NOT_SUPPORTED, "a graph that allocates or frees can have only one instance");
+    TRY(gpu_sim_ask_for_memory());
     CUgraphExec instance = create_object(KIND_EXECUTABLE, sizeof *instance, hGraph->object.context);
     instance->tasks = share_tasks(&hGraph->tasks);
     instance->frees_on_launch = flags != 0;
@@ -113,6 +114,7 @@ CUresult cuGraphExecUpdate(CUgraphExec hGraphExec, CUgraph hGraph,
     REQUIRE_POINTER(resultInfo);
     REQUIRE_GRAPH(KIND_EXECUTABLE, hGraphExec);
     REQUIRE_GRAPH(KIND_GRAPH, hGraph);
+    TRY(gpu_sim_ask_for_memory());
     *resultInfo = (CUgraphExecUpdateResultInfo){.result = compare(hGraphExec, hGraph)};
     if (resultInfo->result != CU_GRAPH_EXEC_UPDATE_SUCCESS)
         return CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
@@ -140,6 +142,7 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     REQUIRE(hStream->object.context == hGraphExec->object.context, INVALID_VALUE,
             "the graph and the stream are of different contexts");
     TRY(check_can_launch(hGraphExec));
+    TRY(gpu_sim_ask_for_memory());
     wait_for(hStream, hGraphExec->finish);
     for (size_t i = 0; i < hGraphExec->tasks.count; i++) {
         Task *task = hGraphExec->tasks.items[i];

@@ -82,6 +82,7 @@ static CUresult queue_launch(const Launch *launch, CUstream stream, void **param
     const KernelEntry *entry = function->entry;
     for (int i = 0; i < entry->parameter_count; i++)
         REQUIRE(parameters && parameters[i], INVALID_VALUE, "parameter %d is missing", i);
+    TRY(gpu_sim_ask_for_memory());
     size_t bytes = sizeof(Launch) + (size_t)offset_of_parameter(entry, entry->parameter_count);
     Task *task = create_task(function->name, run_launch, NULL, bytes);
     task->module = function->module;

@@ -16,6 +16,9 @@ PRINTS(2) void gpu_sim_complain(const char *function, const char *format, ...);
 // Refuses, as the driver does for its own, a call that is not safe while a graph is captured.
 CUresult gpu_sim_check_unsafe_call(const char *function);
 
+// CUDA_ERROR_OUT_OF_MEMORY if the test refuses this call its memory.
+CUresult gpu_sim_ask_for_memory(void);
+
 // Queues `run` on the stream, with a copy of `data`. `context` must be the current one.
 CUresult gpu_sim_queue(const char *function, CUcontext context, CUstream stream,
                        void (*run)(const void *data), const void *data, size_t bytes);

@@ -39,6 +39,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     REQUIRE_POINTER(module);
     REQUIRE_POINTER(image);
     TRY(check_unsafe_call());
+    TRY(gpu_sim_ask_for_memory());
     bool is_ptx = !is_cubin(image);
     int arch = is_ptx ? ptx_arch(image) : cubin_arch(image);
     int own = current_context()->device->part.arch;
@@ -75,6 +76,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     while (function && strcmp(function->name, name) != 0)
         function = function->next;
     REQUIRE(function, NOT_FOUND, "the module has no kernel %s", name);
+    TRY(gpu_sim_ask_for_memory()); // a kernel is loaded only now
     *hfunc = function;
     return CUDA_SUCCESS;
 }

@@ -175,6 +175,7 @@ CUresult cuStreamCreate(CUstream *phStream, unsigned Flags) {
     ENTER(NEEDS_CONTEXT);
     REQUIRE_POINTER(phStream);
     REQUIRE(Flags <= CU_STREAM_NON_BLOCKING, INVALID_VALUE, "unknown flags %#x", Flags);
+    TRY(gpu_sim_ask_for_memory());
     *phStream = create_stream(current_context(), Flags != CU_STREAM_NON_BLOCKING);
     return CUDA_SUCCESS;
 }
