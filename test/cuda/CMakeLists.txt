@@ -8,18 +8,27 @@ set(machine GPU_SIM_DEVICES=sm_90:4,sm_80:2 GPU_SIM_MEMORY_MIB=512 GPU_SIM_ABORT
 
 if(COMMAND fusec_unit_test)
   find_package(Threads REQUIRED)
-  foreach(topic IN ITEMS calls recurrences tensors)
+  foreach(topic IN ITEMS calls memory recurrences tensors threads)
     add_executable(test_cuda_${topic} test_${topic}.c gpu.c ../unit/api.c)
     set_target_properties(test_cuda_${topic} PROPERTIES
                           RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
     target_include_directories(test_cuda_${topic} PRIVATE ${PROJECT_SOURCE_DIR})
     target_compile_definitions(test_cuda_${topic} PRIVATE FUSEC_SANITIZE="${FUSEC_SANITIZE}")
-    target_link_libraries(test_cuda_${topic} PRIVATE fusec::fusec gpu_sim_cuda fusec_cuda_headers
+    # The linker can reach the allocator only in the static library.
+    set(library $<IF:$<STREQUAL:${topic},memory>,fusec_runtime,fusec::fusec>)
+    target_link_libraries(test_cuda_${topic} PRIVATE ${library} gpu_sim_cuda fusec_cuda_headers
                                                      Threads::Threads ${CMOCKA_LIBRARY} m)
     add_dependencies(test_cuda_${topic} gpu_sim)
     add_test(NAME cuda.${topic} COMMAND ${simulated} $<TARGET_FILE:test_cuda_${topic}>)
     set_tests_properties(cuda.${topic} PROPERTIES ENVIRONMENT "${machine}")
   endforeach()
+  fusec_scarce_memory(test_cuda_memory)
+  target_compile_definitions(test_cuda_memory PRIVATE HAS_CUDNN=$<TARGET_EXISTS:gpu_sim_cudnn>)
+
+  # With the real NVRTC alone.
+  fusec_unit_test(cuda_nvrtc SOURCES test_nvrtc.c
+                  USES fusec_ptx fusec_cuda_headers ${CMAKE_DL_LIBS})
+  target_compile_definitions(test_cuda_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}")
 endif()
 
 add_test(NAME cuda.example
