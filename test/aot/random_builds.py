@@ -24,7 +24,7 @@ from case import Case, is_bound, make_arguments, make_case
 from checks import Refused, require_same_bits, run_reference
 from compare import Expectation, Results
 from library import Arguments, Library
-from program import Sizes, all_parameters, source
+from program import Sizes, all_parameters, evaluate, source
 from tensors import Fenced, Tensor
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -151,6 +151,13 @@ class Build:
             _, again = self.results(name, values, results, in_place=True)
             require_same_bits(results, again, "in place")
 
+    def slices_what_is_empty(self, values: dict) -> bool:
+        """Whether the header refuses the call, as it may, for a size that is one short."""
+        sizes = {name.partition("_")[2]: x for name, x in values.items() if isinstance(x, int)}
+        needs = re.findall(r"A call needs (.*) >= 0", self.header.text)
+        slack = [evaluate(need.replace("/", "//"), sizes) for need in needs]
+        return 0 in sizes.values() and -1 in slack
+
     def check(self, library: Library, sizes: Sizes) -> None:
         sizes = sizes | {symbol: self.case.calls[0][symbol] for symbol in self.fixed}
         arguments = make_arguments(self.case, sizes)
@@ -158,10 +165,9 @@ class Build:
             self.values(sizes, arguments),
             library.reference(source(self.case.program)),
         )
-        for size in re.findall(r"A call needs (\w+) - 1 >= 0", self.header.text):
-            if values.get(f"dim_{size}") == 0:
-                assert self("m_f_scratch_bytes", values) == 0
-                raise Refused(f"the header asks for a {size} that is not 0")
+        if self.slices_what_is_empty(values):
+            assert self("m_f_scratch_bytes", values) == 0
+            raise Refused("a run-time size that is sliced at 1 is 0")
         self.compare("m_f", values, reference, arguments)
         if not self.wanted:
             return
