@@ -241,20 +241,31 @@ static void emit_fault(Emitter *e, const Inst *inst) {
     end_when(e, after);
 }
 
-static int count_stores(const Block *block) {
-    int count = 0;
-    FOR_EACH (inst, *block)
-        count +=
-            (inst->kind == INST_STORE) + count_stores(&inst->body) + count_stores(&inst->otherwise);
-    return count;
+// LLVM's scheduler takes quadratic time in the instructions of a basic block, and cubic time in its
+// accesses. So a function far larger than a cell's is cut into short blocks.
+enum { STORE_WEIGHT = 32, HEAVY_FUNCTION = 12000, HEAVY_BLOCK = 512 };
+
+static int64_t weight_of(const Inst *inst) {
+    return inst->kind == INST_STORE ? STORE_WEIGHT : 1;
 }
 
-// LLVM's scheduler takes cubic time in the accesses of one run of code. A fence that only the
-// compiler sees ends a run. Only a function with far more stores than a cell's gets them.
-static void end_long_run(Emitter *e) {
-    enum { MANY_STORES = 256, STORES_A_RUN = 16 };
-    if (e->store_count > MANY_STORES && ++e->stores_done % STORES_A_RUN == 0)
-        LLVMBuildFence(e->builder, LLVMAtomicOrderingSequentiallyConsistent, true, "");
+static int64_t total_weight(const Block *block) {
+    int64_t weight = 0;
+    FOR_EACH (inst, *block)
+        weight += weight_of(inst) + total_weight(&inst->body) + total_weight(&inst->otherwise);
+    return weight;
+}
+
+// By a branch that is never taken, to a fence that only the compiler sees and cannot remove.
+static void end_heavy_block(Emitter *e, const Inst *last) {
+    e->block_weight += weight_of(last);
+    if (!e->is_heavy || e->block_weight < HEAVY_BLOCK)
+        return;
+    e->block_weight = 0;
+    LLVMValueRef never = LLVMBuildIsNull(e->builder, LLVMGetParam(e->function, PARAM_THREADS), "");
+    LLVMBasicBlockRef after = begin_when(e, never, "cut");
+    LLVMBuildFence(e->builder, LLVMAtomicOrderingSequentiallyConsistent, true, "");
+    end_when(e, after);
 }
 
 static Value emit_inst(Emitter *e, const Inst *inst) {
@@ -281,10 +292,7 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
         return scalar_value(e, dtype, area_address(e, inst, offsetof(Frame, prepared)));
     case INST_STACK: return scalar_value(e, dtype, emit_stack(e, inst));
     case INST_LOAD: return emit_load(e, inst);
-    case INST_STORE:
-        emit_store(e, inst);
-        end_long_run(e);
-        break;
+    case INST_STORE: emit_store(e, inst); break;
     case INST_PREFETCH: emit_prefetch(e, inst); break;
     case INST_VARIABLE: return emit_variable(e, operand_value(e, inst, 0));
     case INST_GET: return get_variable(e, operand_value(e, inst, 0));
@@ -306,6 +314,7 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
 static void emit_block(Emitter *e, const Block *block) {
     FOR_EACH (inst, *block) {
         e->values[inst->id] = emit_inst(e, inst);
+        end_heavy_block(e, inst);
     }
     FOR_EACH (inst, *block) {
         if (inst->kind == INST_STACK)
@@ -334,8 +343,8 @@ static LLVMValueRef declare_function(Emitter *e, const LoopFunction *function, c
 
 static void emit_function(Emitter *e, const LoopFunction *function) {
     e->function = declared_function(e, function);
-    e->store_count = count_stores(&function->body);
-    e->stores_done = 0;
+    e->is_heavy = total_weight(&function->body) > HEAVY_FUNCTION;
+    e->block_weight = 0;
     LLVMPositionBuilderAtEnd(e->entry, new_block(e, "entry"));
     LLVMBasicBlockRef body = new_block(e, "body");
     LLVMPositionBuilderAtEnd(e->builder, body);

@@ -27,9 +27,10 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMBuilderRef entry; // appends to the function's first block, which is closed last
     LLVMValueRef function;
-    int store_count, stores_done; // of that function
-    LLVMValueRef *functions;      // as LoopProgram.functions
-    Value *values;                // by Inst.id
+    bool is_heavy;           // that function is cut into short basic blocks
+    int64_t block_weight;    // since the last cut
+    LLVMValueRef *functions; // as LoopProgram.functions
+    Value *values;           // by Inst.id
 } Emitter;
 
 // emit.c: adds the program to the module. The caller provides all up to `entry`. With a `scope`,
