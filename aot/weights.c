@@ -1,6 +1,7 @@
 // Which arguments are weights, unless the user says. The rule looks only at the function as it is
 // written, so that a header does not change with the target or with the passes.
 #include "aot/routine.h"
+#include "passes/products.h"
 
 static bool counts_steps(const Region *region, const Atom *input) {
     FOR_EACH (node, region->nodes) {
@@ -24,10 +25,9 @@ bool shape_counts_steps(const Graph *graph, const Shape *shape) {
 }
 
 static void mark_operand(const Graph *graph, const Node *node, bool *weights) {
-    while (node->op == OP_CAST || op_info(node->op)->class == CLASS_VIEW)
-        node = node->in[0];
-    if (node->op == OP_PARAM && node->region == graph->body && node->shape.rank > 0)
-        weights[node->attr.index] = !shape_counts_steps(graph, &node->shape);
+    const Node *param = viewed_parameter(node);
+    if (param && param->shape.rank > 0)
+        weights[param->attr.index] = !shape_counts_steps(graph, &param->shape);
 }
 
 static void mark_region(const Graph *graph, const Region *region, bool is_step, bool *weights) {

@@ -26,7 +26,7 @@ typedef VEC(FixedSize) FixedSizes;
 Graph *frontend_lower_ahead(Job *job, const Module *module, const FunctionInfo *function,
                             const OpenArgument *arguments, FixedSizes fixed);
 
-// The real path of each file that the module was read from. NULL past the last.
+// The real path of each file that the module was read from, if it has imports. NULL past the last.
 const char *module_file_at(const Module *module, int index);
 
 #endif

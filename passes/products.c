@@ -42,9 +42,13 @@ int target_lanes(const Target *target, DType dtype) {
     return lanes > 1 ? lanes : 1;
 }
 
-bool is_bound(const Graph *graph, const Node *node) {
+const Node *viewed_parameter(const Node *node) {
     while (node->op == OP_CAST || op_info(node->op)->class == CLASS_VIEW)
         node = node->in[0];
-    return node->op == OP_PARAM && node->region->depth == 0 &&
-           graph->parameters.items[node->attr.index].bound;
+    return node->op == OP_PARAM && node->region->depth == 0 ? node : NULL;
+}
+
+bool is_bound(const Graph *graph, const Node *node) {
+    const Node *param = viewed_parameter(node);
+    return param && graph->parameters.items[param->attr.index].bound;
 }

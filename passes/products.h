@@ -20,6 +20,9 @@ const Size *dot_rows(const Node *dot, SizePool *pool);
 // How many terms each element sums.
 const Size *dot_depth(const Node *dot, SizePool *pool);
 
+// The graph's parameter that the node is, or is a view or a cast of; else NULL.
+const Node *viewed_parameter(const Node *node);
+
 // Whether the node is a bound parameter, or a view or a cast of one.
 bool is_bound(const Graph *graph, const Node *node);
 
