@@ -104,6 +104,14 @@ def test_the_dependency_file_names_a_source_without_imports():
     assert Path("m.d").read_text() == f"m.o: \\\n  {path}\n"
 
 
+def test_the_dependency_file_replaces_no_input_or_output():
+    shutil.copy(MODEL, "m.fuse")
+    for path in "./m.fuse", "m.h":
+        assert "another --depfile" in fail(1, "m.fuse", *SCALE[1:], "--depfile", path, "-o", "m.o")
+    assert os.listdir() == ["m.fuse"]
+    assert Path("m.fuse").read_bytes() == Path(MODEL).read_bytes()
+
+
 def test_a_failure_leaves_the_old_files():
     Path("m.o").write_text("old")
     os.mkdir("m.h")

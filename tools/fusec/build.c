@@ -81,6 +81,22 @@ static OutputFile dependency_file(Job *job, const char *path, const char *output
     return (OutputFile){.path = path, .data = text_string(&text), .size = text.length};
 }
 
+static void spare_from_rule(Job *job, const char *rule, const char *path) {
+    struct stat a, b;
+    bool both_exist = stat(rule, &a) == 0 && stat(path, &b) == 0;
+    if (both_exist ? a.st_dev == b.st_dev && a.st_ino == b.st_ino : strcmp(rule, path) == 0)
+        job_fail(job, FAILURE_FILE, "this would replace '%s'; choose another --depfile", path);
+}
+
+static void add_rule(Job *job, OutputFiles *files, const char *rule, const char *output,
+                     Words read) {
+    FOR_EACH (input, read)
+        spare_from_rule(job, rule, input);
+    for (int i = 0; i < files->count; i++)
+        spare_from_rule(job, rule, files->items[i].path);
+    VEC_PUSH(job, *files, dependency_file(job, rule, output, read));
+}
+
 void command_build(Cli *cli) {
     const char *path = flag_value(cli, FLAG_OUTPUT_FILE);
     if (!path)
@@ -93,7 +109,7 @@ void command_build(Cli *cli) {
             spare_own_source(cli->job, files.items[i].path);
     const char *rule = flag_value(cli, FLAG_DEPFILE);
     if (rule)
-        VEC_PUSH(cli->job, files, dependency_file(cli->job, rule, path, read));
+        add_rule(cli->job, &files, rule, path, read);
     save_files(cli->job, files.items, files.count);
 }
 
