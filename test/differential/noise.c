@@ -104,14 +104,17 @@ static double reordered_sum(const Node *node, double value, double magnitude) {
     return value + draw(value) * allowed_error(node->op) * unit;
 }
 
-static double rounded_otherwise(const Node *node, double value, double operand) {
+// `last` is the last operand, which an fma adds to its product.
+static double rounded_otherwise(const Node *node, double value, double last) {
     if (!isfinite(value))
         return value;
     // Noise alone would seldom hit the exact 0 that rounding can make of such a remainder.
-    bool subtracts = node->op == OP_ADD || node->op == OP_SUB;
-    if (subtracts && (noise_seed & 2) && fabs(value) <= CANCELLED * epsilon(node) * fabs(operand))
+    bool subtracts = node->op == OP_ADD || node->op == OP_SUB || node->op == OP_FMA;
+    if (subtracts && (noise_seed & 2) && fabs(value) <= CANCELLED * epsilon(node) * fabs(last))
         return 0;
-    double scale = node->op == OP_SIN || node->op == OP_COS ? 1 : value;
+    double scale = node->op == OP_SIN || node->op == OP_COS ? 1 : fabs(value);
+    if (node->op == OP_FMA) // its product may be rounded too
+        scale += fabs(value - last);
     return value + draw(value) * allowed_error(node->op) * epsilon(node) * scale;
 }
 
@@ -127,7 +130,8 @@ void __wrap_run_node(Run *run, const Node *node) {
         return;
     }
     bool is_sum = adds_up(node->op);
-    Array sizes = is_sum ? sum_of_magnitudes(run, node) : array_share(run->values[node->in[0]->id]);
+    const Node *last = node->in[node->in_count - 1];
+    Array sizes = is_sum ? sum_of_magnitudes(run, node) : array_share(run->values[last->id]);
     __real_run_node(run, node);
     const Array *out = &run->values[node->id];
     Lines lines = lines_of(out->dims);
