@@ -112,7 +112,8 @@ bool size_equal(const Size *a, const Size *b) {
 }
 
 // How much is gained by making `input` stand for `value`. An integer argument, which has no
-// bounds, gives way to a dimension; and a sum reads better than a difference.
+// bounds, gives way to a dimension; and a sum reads better than a difference. What remains are the
+// parameters of built functions, so the choice must stay the same in every version.
 static int merit(const Atom *input, const Size *value) {
     bool is_sum = value->constant >= 0;
     for (int i = 0; i < value->count; i++)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from built import MODEL, Library, Status, area, gru_arguments, random, reference
+from built import MODEL, Header, Library, Status, area, gru_arguments, random, reference, run
 
 X86 = platform.machine() == "x86_64"
 ONE_CPU = ["--cpu", "x86-64"] if X86 else []  # a third of the time to build
@@ -173,6 +173,28 @@ def test_a_slice_of_one_broadcasts():
 def test_sizes_come_in_the_order_in_which_they_appear():
     library = library_of("fn f(a: [P, Q], b, c: [R, P]) { return a, b, c }", "b=f32[S,Q]")
     assert library.header.names("m_f", "dim_") == ["P", "Q", "S", "R"]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "sizes"),
+    [
+        ("a", "b", "PRS"),
+        ("a[1:]", "b", "QRS"),
+        ("a", "b[1:]", "PRS"),
+        ("a", "cat((b, c), 0)", "QRS"),
+        ("cat((a, b), 0)", "cat((c, d), 0)", "PQR"),
+    ],
+)
+def test_of_tied_sizes_the_same_ones_stay_arguments(left, right, sizes):
+    """Another choice would still compile, and its callers would pass the wrong numbers."""
+    signature = "(a: [P], b: [Q], c: [R], d: [S])"
+    Path("own.fuse").write_text(
+        f"fn f{signature} {{ return {left} + {right} }}\n"
+        f"fn g{signature} {{ return {right} + {left} }}\n"
+    )
+    run("fusec", "build", "own.fuse", "--fn", "f", "--fn", "g", *ONE_CPU, "-o", "m.o")
+    header = Header("m.h")
+    assert header.names("m_f", "dim_") == header.names("m_g", "dim_") == list(sizes)
 
 
 def test_integers_decide_sizes_and_must_agree_with_them():
