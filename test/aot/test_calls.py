@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from built import MODEL, Header, Library, Status, area, gru_arguments, random, reference, run
+from built import MODEL, Library, Status, area, gru_arguments, random, reference
 
 X86 = platform.machine() == "x86_64"
 ONE_CPU = ["--cpu", "x86-64"] if X86 else []  # a third of the time to build
@@ -188,12 +188,11 @@ def test_sizes_come_in_the_order_in_which_they_appear():
 def test_of_tied_sizes_the_same_ones_stay_arguments(left, right, sizes):
     """Another choice would still compile, and its callers would pass the wrong numbers."""
     signature = "(a: [P], b: [Q], c: [R], d: [S])"
-    Path("own.fuse").write_text(
+    source = (
         f"fn f{signature} {{ return {left} + {right} }}\n"
         f"fn g{signature} {{ return {right} + {left} }}\n"
     )
-    run("fusec", "build", "own.fuse", "--fn", "f", "--fn", "g", *ONE_CPU, "-o", "m.o")
-    header = Header("m.h")
+    header = library_of(source, "--fn", "f", "--fn", "g").header
     assert header.names("m_f", "dim_") == header.names("m_g", "dim_") == list(sizes)
 
 
