@@ -21,6 +21,7 @@ typedef struct BuildRequest {
     VEC(FunctionRequest *) functions;
     FixedSizes fixed, most; // the values of some sizes, and the bounds of others
     bool has_backward, checkpoint;
+    bool keeps_state;   // see aot/state.h; only for a CPU
     bool quantize;      // it does not go with a backward function
     const char *prefix; // a name that begins with a letter
     const char *path;   // of the output; the header goes beside it

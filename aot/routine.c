@@ -1,6 +1,7 @@
 #include "aot/routine.h"
 
 #include "aot/bounds.h"
+#include "aot/state.h"
 #include "passes/autodiff/gradient.h"
 #include "passes/pipeline.h"
 #include "passes/quantize/quantize.h"
@@ -45,6 +46,8 @@ static Graph *lower(Job *job, const Routine *routine) {
                                                .checkpoint = request->checkpoint,
                                                .first_argument = function->info->parameter_count});
     pipeline_tidy(graph);
+    if (request->keeps_state && !routine->is_backward)
+        keep_states(graph);
     return graph;
 }
 
@@ -52,8 +55,10 @@ Graph *routine_graph(const Routine *routine) {
     Graph *graph = lower(routine->graph->job, routine);
     if (routine->request->quantize)
         graph_quantize(graph);
-    for (int i = 0; i < graph->parameters.count; i++)
-        graph->parameters.items[i].bound = routine->ports.items[i]->kind != PORT_ARGUMENT;
+    for (int i = 0; i < graph->parameters.count; i++) {
+        PortKind kind = routine->ports.items[i]->kind;
+        graph->parameters.items[i].bound = kind == PORT_WEIGHT || kind == PORT_BAKED;
+    }
     return graph;
 }
 
@@ -99,7 +104,6 @@ static void add_port(Routine *routine, PortKind kind, const TensorSpec *spec) {
     if (kind == PORT_BAKED)
         port.baked = (Code){routine->function->baked[spec->argument], (size_t)bytes->constant};
     VEC_PUSH(job, routine->ports, job_copy(job, &port, 1, sizeof port));
-    routine->has_weights |= kind == PORT_WEIGHT;
 }
 
 static const bool *named_weights(const Graph *graph, const FunctionRequest *function) {
@@ -144,6 +148,19 @@ static void add_ports(Routine *routine, const bool *weights) {
     }
     for (int i = 0; i < signature->results.count; i++)
         add_port(routine, PORT_RESULT, &signature->results.items[i]);
+}
+
+static void keep_ports(Routine *routine) {
+    const Graph *graph = routine->graph;
+    for (int i = 0; i < graph->parameters.count; i++) {
+        const KeptState *kept = &graph->parameters.items[i].kept;
+        if (!kept->steps_before)
+            continue;
+        Port *first = routine->ports.items[i],
+             *last = routine->ports.items[graph->parameters.count + kept->result];
+        first->kind = last->kind = PORT_KEPT;
+        last->spec->may_replace[i] = routine->has_state = true;
+    }
 }
 
 bool port_is_like(const Port *port, const TensorSpec *result) {
@@ -291,6 +308,9 @@ static Routine *make_routine(Job *job, const BuildRequest *request, const Functi
     Signature all = graph_signature(job, routine->graph, resolve, NULL);
     routine->signature = (Signature){.parameters = all.parameters, .results = all.results};
     add_ports(routine, weights);
+    keep_ports(routine);
+    FOR_EACH (port, routine->ports)
+        routine->has_weights |= port->kind == PORT_WEIGHT;
     for (int i = 0; i < all.guards.count; i++)
         add_guard(routine, all.guards.items[i]);
     add_inputs(routine, INPUT_DIM);
@@ -298,8 +318,9 @@ static Routine *make_routine(Job *job, const BuildRequest *request, const Functi
     add_inputs(routine, INPUT_VALUE);
     add_bounds(routine);
     routine->most_of_inputs = most_of_inputs(routine);
-    for (int i = 0; !is_backward && i < all.results.count; i++)
-        allow_replacements(routine, &all.results.items[i]);
+    FOR_EACH (port, routine->ports)
+        if (!is_backward && port->kind == PORT_RESULT)
+            allow_replacements(routine, port->spec);
     return routine;
 }
 
@@ -319,6 +340,15 @@ static void require_size(Job *job, Routines routines, const char *flag, const ch
              suggestion_text(job, &suggestion));
 }
 
+static void require_state(Job *job, Routines routines) {
+    FOR_EACH (routine, routines)
+        if (routine->has_state)
+            return;
+    job_fail(job, FAILURE_ARGUMENT,
+             "--keep-state has nothing to keep: no scan's state both starts from an argument and "
+             "ends as a result");
+}
+
 Routines make_routines(Job *job, const BuildRequest *request) {
     Routines routines = {0};
     FOR_EACH (function, request->functions) {
@@ -330,5 +360,7 @@ Routines make_routines(Job *job, const BuildRequest *request) {
         require_size(job, routines, "--dim", request->fixed.items[i].name);
     for (int i = 0; i < request->most.count; i++)
         require_size(job, routines, "--max", request->most.items[i].name);
+    if (request->keeps_state)
+        require_state(job, routines);
     return routines;
 }

@@ -9,9 +9,10 @@ typedef enum {
     PORT_WEIGHT,   // given once, to be packed
     PORT_BAKED,
     PORT_RESULT,
+    PORT_KEPT, // the parameter or the result of a KeptState
 } PortKind;
 
-// A port is a parameter or a result of a routine. It is dense and row-major.
+// A port is a parameter or a result of a routine. It is dense and row-major, unless it is kept.
 typedef struct {
     PortKind kind;
     const TensorSpec *spec; // in the routine's signature
@@ -40,7 +41,7 @@ typedef struct {
     VEC(FreeInput *) inputs; // sizes, then integers; every other input follows from these
     Signature signature;     // it has only the guards that cannot be proved
     VEC(Port *) ports;       // the signature's parameters and then its results, as in Frame.buffers
-    bool has_weights;
+    bool has_weights, has_state;
     const int64_t *most_of_inputs; // by slot, as the guards have it; INT64_MAX for no bound
 } Routine;
 

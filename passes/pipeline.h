@@ -42,6 +42,14 @@ bool schedule_result_can_replace(const Schedule *schedule, int result, int param
 // The same for a CPU, where a scan may also write a sequence over the one that it reads.
 bool schedule_result_can_stream_over(const Schedule *schedule, int result, int parameter);
 
+// How the code lays out a parameter that is a KeptState.
+typedef struct {
+    int64_t bytes;
+    const Size *steps; // of a ring: how many a call takes; else NULL
+} KeptLayout;
+
+KeptLayout schedule_kept_layout(const Schedule *schedule, int parameter);
+
 // The arithmetic of one call for these values of the inputs: two operations for each term of a
 // product, and one for each element of any other op that computes.
 double graph_count_flops(const Graph *graph, const int64_t *inputs);

@@ -35,7 +35,7 @@ static void lay_out_scratch(CpuVersion *version, const Routine *routine, const S
     const Size *total = size_constant(graph->sizes, HEAD_BYTES);
     reserve(&total, size_constant(graph->sizes, version->target->threads * (int64_t)sizeof(Fault)));
     for (int i = 0; i < graph->parameters.count; i++)
-        if (needs_copy(routine, schedule, i))
+        if (version->run_reads[i] && needs_copy(routine, schedule, i))
             offsets[i] = reserve(&total, parameter_bytes(graph, i));
     version->copy_offsets = offsets;
     version->own_offset = total;
@@ -101,7 +101,9 @@ static int64_t most_addressable(const Routine *routine, const Atom *symbol) {
 static const Range *input_ranges(const Routine *routine, const Platform *platform) {
     Range *ranges = NEW_ARRAY(routine->graph->job, Range, routine->graph->inputs.count);
     for (int slot = 0; slot < routine->graph->inputs.count; slot++)
-        ranges[slot] = (Range){INT64_MIN, INT64_MAX};
+        ranges[slot] = routine->graph->inputs.items[slot].kind == INPUT_STEPS
+                           ? (Range){0, RING_PERIOD - 1}
+                           : (Range){INT64_MIN, INT64_MAX};
     FOR_EACH (input, routine->inputs) {
         if (input->is_integer)
             continue;
@@ -125,6 +127,8 @@ static void allow_streaming_in_place(const CpuRoutine *built) {
     const Routine *routine = built->routine;
     for (int i = 0; !routine->is_backward && i < routine->signature.results.count; i++) {
         const TensorSpec *result = &routine->signature.results.items[i];
+        if (routine->ports.items[routine->graph->parameters.count + i]->kind == PORT_KEPT)
+            continue;
         FOR_EACH (port, routine->ports)
             if (port_is_like(port, result) && all_stream(built, i, port_index))
                 result->may_replace[port_index] = port->is_replaceable = true;
@@ -138,6 +142,7 @@ CpuRoutine *compile_routine(const CpuBuild *build, const Routine *routine) {
     FOR_EACH (target, build->targets)
         VEC_PUSH(build->job, built->versions, compile_version(built, target));
     allow_streaming_in_place(built);
+    lay_out_state(built);
     built->interface = make_interface(routine, build->threads > 0);
     return built;
 }

@@ -43,11 +43,19 @@ typedef struct {
     CFunction scratch_bytes, result_counts, packed_bytes, pack, call, check, unchecked, parallel;
 } Interface;
 
+// Where a kept state is in the caller's struct, in words of 64 bits.
+typedef struct {
+    int64_t word, counter;
+    const Size *steps; // that a call adds to the counter; NULL if there is none
+} KeptPlace;
+
 typedef struct {
     const Routine *routine;
     Interface interface;
     const Range *inputs;        // by slot: what a call is checked to have, and the code relies on
     VEC(CpuVersion *) versions; // by rising level
+    KeptPlace *kept;            // by port
+    int64_t state_words;
 } CpuRoutine;
 
 typedef struct {
@@ -80,7 +88,11 @@ CpuRoutine *compile_routine(const CpuBuild *build, const Routine *routine);
 // bake.c: runs the version's work on the baked weights now, on this machine.
 Code bake(const Routine *routine, const CpuVersion *version);
 
+// glue_state.c
+void lay_out_state(CpuRoutine *built);
+
 // interface.c
+const char *state_type(const Routine *routine); // the name of its struct
 CFunction init_function(Job *job, const char *prefix);
 Interface make_interface(const Routine *routine, bool takes_threads);
 

@@ -51,5 +51,11 @@ const char *glue_most_bytes(Glue *glue, const CpuRoutine *built, bool of_packed)
 // glue_machine.c: defines @machine.level.
 void glue_define_machine(Glue *glue);
 
+// glue_state.c. In the checks, the struct stands in for the tensor of one port; -1 if there is
+// none.
+int state_port(const Routine *routine);
+void glue_check_state(Glue *glue, const CpuRoutine *built);
+void glue_open_state(Glue *glue, const CpuRoutine *built); // fills in %buffers and %inputs
+
 // glue_call.c: the functions that run programs. Their areas must have these stamps.
 void glue_define_calls(Glue *glue, const CpuRoutine *built, int64_t scratch_stamp);

@@ -210,6 +210,8 @@ static void check_arrays(Glue *glue, const CpuRoutine *built, bool packing) {
 
 static bool takes_memory(const Routine *routine, int index) {
     const Port *port = index < routine->ports.count ? routine->ports.items[index] : NULL;
+    if (port && port->kind == PORT_KEPT)
+        return index == state_port(routine);
     return !port || (port->kind != PORT_BAKED && !port_is_by_value(port));
 }
 
@@ -219,7 +221,7 @@ static const char *any_pair_overlaps(Glue *glue, const Routine *routine) {
     const char *any = "false";
     for (int i = first; i <= routine->ports.count; i++) {
         for (int j = 0; j < i; j++) {
-            if (!takes_memory(routine, j))
+            if (!takes_memory(routine, i) || !takes_memory(routine, j))
                 continue;
             const char *clashes =
                 glue_value(glue,
@@ -336,6 +338,8 @@ static void define_check(Glue *glue, const CpuRoutine *built, Stamps stamps) {
     } else {
         glue_line(glue, "%%weights = freeze ptr null");
     }
+    if (routine->has_state)
+        glue_check_state(glue, built);
     require_apart(glue, routine, "%head", glue_value(glue, "call i64 @area.room(ptr %%head)"),
                   false);
     glue_line(glue, "%%pool = freeze ptr null");
@@ -354,6 +358,7 @@ static void define_run(Glue *glue, const CpuRoutine *built) {
     glue_begin(glue, job_format(glue->job, "internal i32 @%s.run(%s)", built->routine->name,
                                 run_parameters(glue, built, "%pool")));
     make_arrays(glue, built, false);
+    glue_open_state(glue, built);
     glue_line(glue, "%%head = call ptr @area.head(ptr %%scratch)");
     glue_line(glue, "%%level = call i64 @area.level(ptr %%head)");
     glue_line(glue, "%%weights = %s",

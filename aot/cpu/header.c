@@ -51,10 +51,29 @@ static void print_limit(Header *header, const CpuRoutine *built, bool of_packed)
                     "Enough for any call.");
 }
 
+static void print_state(Header *header, const CpuRoutine *built) {
+    const Routine *routine = built->routine;
+    Text names = {.job = header->text.job};
+    for (int i = 0; i < routine->graph->parameters.count; i++)
+        if (routine->ports.items[i]->kind == PORT_KEPT)
+            text_print(&names, "%s%s", names.length ? ", " : "",
+                       routine->ports.items[i]->spec->name);
+    const char *type = header_declare(header, state_type(routine));
+    text_print(&header->text, "\n");
+    header_comment(header,
+                   "What a stream carries from call to call: %s. Fill it with zeros to start from "
+                   "states of zeros. It may be copied, but means nothing to another build.",
+                   text_string(&names));
+    text_print(&header->text, "typedef struct %s {\n    int64_t opaque[%" PRId64 "];\n} %s;\n",
+               type, built->state_words, type);
+}
+
 static void print_routine(Header *header, const CpuRoutine *built, const CompiledBundle *compiled) {
     const Routine *routine = built->routine;
     const Interface *all = &built->interface;
     header_introduce(header, routine);
+    if (routine->has_state)
+        print_state(header, built);
     header_function(header, &all->scratch_bytes, ABOUT_SCRATCH_BYTES);
     print_limit(header, built, false);
     header_function(header, &all->result_counts, ABOUT_RESULT_COUNTS);

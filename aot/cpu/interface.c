@@ -8,10 +8,16 @@ CFunction init_function(Job *job, const char *prefix) {
     return init;
 }
 
+const char *state_type(const Routine *routine) {
+    return job_format(routine->graph->job, "%s_state", routine->name);
+}
+
 static void add_memory_and_call_parameters(Job *job, CFunction *function, const Routine *routine) {
     add_parameter(job, function, "void *", "scratch");
     if (routine->has_weights)
         add_parameter(job, function, "const void *", "packed");
+    if (routine->has_state)
+        add_parameter(job, function, job_format(job, "%s *", state_type(routine)), "state");
     add_call_parameters(function, routine);
 }
 

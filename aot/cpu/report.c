@@ -50,6 +50,8 @@ const char *summarise(const CpuBuild *build, const CompiledBundle *compiled) {
         print_area(&text, built, false);
         if (built->routine->has_weights)
             print_area(&text, built, true);
+        if (built->routine->has_state)
+            text_print(&text, "state %" PRId64 ", ", built->state_words * (int64_t)sizeof(int64_t));
         text_print(&text, "stack %" PRId64 "\n", stack_bytes(built, compiled));
     }
     return text_string(&text);

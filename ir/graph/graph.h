@@ -91,6 +91,15 @@ struct Region {
     Nodes outputs;
 };
 
+// A state that the caller keeps but never reads. Its parameter and its result are one piece of
+// memory, which the code may lay out as it likes. All zero bytes must mean a state of zeros.
+typedef struct {
+    int result;
+    const Atom *steps_before; // how many its scan took in earlier calls, modulo RING_PERIOD
+} KeptState;
+
+enum { RING_PERIOD = 1 << 28 };
+
 // A parameter of the function. Its node is body->params.items[i].
 typedef struct {
     const char *name;
@@ -98,6 +107,7 @@ typedef struct {
     bool bound;                 // it is the same in every call, so work on it can be done once
     const Size *const *strides; // in elements; NULL when dense and row-major
     bool optional;              // a call may give none for it, which reads as zeros
+    KeptState kept;             // without `steps_before` if it is none
 } Parameter;
 
 typedef enum {
@@ -105,6 +115,7 @@ typedef enum {
     INPUT_STRIDE,
     INPUT_VALUE,
     INPUT_GIVEN, // 1 if the argument is a tensor, and 0 if it is none
+    INPUT_STEPS, // see KeptState; only built code has it
 } InputKind;
 
 // Where a call finds the value of an input symbol. Graph.inputs is in order of slots.

@@ -9,7 +9,7 @@ typedef struct {
     int count;
 } Printer;
 
-const char *const input_kind_names[] = {"dim", "stride", "value", "given"};
+const char *const input_kind_names[] = {"dim", "stride", "value", "given", "steps"};
 const char *const guard_kind_names[] = {"zero", "nonzero", "nonnegative"};
 
 static void print_sizes(Text *text, const Size *const *sizes, int count) {

@@ -7,7 +7,7 @@
 void graph_print(Text *text, const Graph *graph);
 
 // By InputKind and by GuardKind.
-extern const char *const input_kind_names[4];
+extern const char *const input_kind_names[5];
 extern const char *const guard_kind_names[3];
 
 // As "f32[T, 16]".

@@ -69,6 +69,7 @@ static void sum_over_depth(Lowering *lowering, const Tile *tile, int k) {
         loop_for(&lowering->builder, loop_index(&lowering->builder, 0), words, tile->chains);
     Outside outside = enter(lowering, &loop->body);
     Tile link = *tile;
+    link.chains = 1;
     for (int chain = 0; chain < tile->chains;
          chain++, link.sums += (ptrdiff_t)tile->rows * tile->width) {
         bind_variable(lowering, depth_variable(product, k),

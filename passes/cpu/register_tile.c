@@ -46,16 +46,16 @@ static int tile_width(const Target *target, const ProductPlan *plan, int rows, i
 }
 
 // A tile of one row and few registers would wait for each multiply-add in turn, so its sums are
-// split into independent chains.
+// split into independent chains, along the first axis of the depth.
 static int tile_chains(const Target *target, const Stage *stage, const Product *product,
                        int width) {
-    const Size *depth = product->depth_count == 1 ? product->depth[0].extent : NULL;
+    const Size *depth = product->depth_count ? product->depth[0].extent : NULL;
     if (stage->nest.has_rows || !depth || !size_is_constant(depth))
         return 1;
-    int chains = 1;
+    int chains = 1, terms = product->depth_count == 1 ? product->plan.word_terms : 1;
     while (chains * width < IN_FLIGHT && chains < MOST_CHAINS &&
            fits(target, &product->plan, 1, 2 * chains * width) &&
-           depth->constant / product->plan.word_terms % (2 * chains) == 0)
+           depth->constant / terms % (2 * chains) == 0)
         chains *= 2;
     return chains;
 }

@@ -38,7 +38,8 @@ typedef struct {
     const Node *state, *fresh; // the body's parameter, and the elements that a step adds
     int dim;
     int64_t length, capacity;
-    int64_t shift; // of the window in a step; negative if the new elements go in front
+    int64_t shift;         // of the window in a step; negative if the new elements go in front
+    const KeptState *kept; // if the ring itself is what the caller keeps; else NULL
 } Ring;
 
 // Where one of a scan's states or yielded sequences lives.
@@ -119,7 +120,7 @@ void fuse_library_product(Fusion *fusion, const Node *node);
 // Rings: passes/fusion/rings.c.
 
 const Ring *find_ring(const Fusion *fusion, const Node *scan, int state); // or NULL
-Shape ring_shape(const Fusion *fusion, const Ring *ring);
+Buffer *ring_buffer(Fusion *fusion, const Ring *ring);
 // Of a window that begins at this element of the state, after so many steps.
 Place ring_place(Fusion *fusion, const Ring *ring, Buffer *buffer, const Size *steps,
                  int64_t start);

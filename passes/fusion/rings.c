@@ -9,8 +9,9 @@
 
 #include <math.h>
 
-// A ring is read by gathers, so it pays only for a long state of which a step reads little.
-enum { LEAST_LENGTH = 8, MOST_LENGTH = 1 << 28, STATE_OVER_READS = 3 };
+// A ring is read by gathers, so it pays for a long state of which a step reads little. If nothing
+// has to put it in order, it also pays wherever there are enough channels for vectors.
+enum { LEAST_LENGTH = 8, STATE_OVER_READS = 3, MANY_CHANNELS = 8 };
 
 static bool is_plain_slice(const Node *node, int dim) {
     return node->op == OP_SLICE && node->attr.dim == dim && node->attr.step == 1 &&
@@ -40,14 +41,13 @@ static bool is_ring(Ring *ring, const Node *next, int fresh) {
     int dim = ring->dim = window->attr.dim;
     ring->fresh = window->in[fresh];
     const Size *length = ring->state->shape.dims[dim], *count = ring->fresh->shape.dims[dim];
-    if (!size_is_constant(length) || !size_is_constant(count) || length->constant < LEAST_LENGTH ||
-        count->constant > length->constant / STATE_OVER_READS ||
-        length->constant + count->constant > MOST_LENGTH ||
+    if (!size_is_constant(length) || !size_is_constant(count) ||
+        count->constant > length->constant || length->constant + count->constant > RING_PERIOD ||
         (next != window && !is_plain_slice(next, dim)))
         return false;
     ring->length = length->constant;
     ring->shift = fresh ? count->constant : -count->constant;
-    ring->capacity = power_of_two_above((double)(ring->length + count->constant), MOST_LENGTH);
+    ring->capacity = power_of_two_above((double)(ring->length + count->constant), RING_PERIOD);
     int64_t start = 0;
     return is_window(ring, window, &start) &&
            start + (next == window ? 0 : next->attr.size->constant) == ring->shift;
@@ -74,12 +74,31 @@ static double count_reads(const Fusion *fusion, const Ring *ring, const Node *ne
     return reads[ring->state->id];
 }
 
+// Nothing else may read the first value, which is then nowhere in order.
+static const KeptState *as_kept(const Fusion *fusion, const Node *scan, int state) {
+    const Graph *graph = fusion->schedule->graph;
+    const Node *first = scan->in[state];
+    if (scan->region->depth > 0 || first->op != OP_PARAM || fusion->uses[first->id] > 1)
+        return NULL;
+    const KeptState *kept = &graph->parameters.items[first->attr.index].kept;
+    const Node *last = kept->steps_before ? graph->body->outputs.items[kept->result] : NULL;
+    return last && last->op == OP_RESULT && last->in[0] == scan && last->attr.index == state ? kept
+                                                                                             : NULL;
+}
+
+static bool pays(const Fusion *fusion, const Ring *ring, const Node *next) {
+    double elements = shape_estimate(&ring->state->shape), length = (double)ring->length;
+    if (ring->kept && elements >= MANY_CHANNELS * length)
+        return true;
+    return length >= fmax(LEAST_LENGTH, STATE_OVER_READS * fabs((double)ring->shift)) &&
+           STATE_OVER_READS * count_reads(fusion, ring, next) <= elements;
+}
+
 const Ring *find_ring(const Fusion *fusion, const Node *scan, int state) {
-    Ring ring = {.state = scan->body->params.items[state]};
+    Ring ring = {.state = scan->body->params.items[state], .kept = as_kept(fusion, scan, state)};
     const Node *next = scan->body->outputs.items[state];
     if (!fusion->schedule->target->policy->has_rings ||
-        (!is_ring(&ring, next, 1) && !is_ring(&ring, next, 0)) ||
-        STATE_OVER_READS * count_reads(fusion, &ring, next) > shape_estimate(&ring.state->shape))
+        (!is_ring(&ring, next, 1) && !is_ring(&ring, next, 0)) || !pays(fusion, &ring, next))
         return NULL;
     graph_note(fusion->schedule->graph, "ring", scan,
                "the state '%s' shifts, so a step writes only what is new",
@@ -88,14 +107,25 @@ const Ring *find_ring(const Fusion *fusion, const Node *scan, int state) {
 }
 
 // The ring's own dimension comes first, so that what one step wrote is contiguous.
-Shape ring_shape(const Fusion *fusion, const Ring *ring) {
-    return shape_insert(shape_remove(ring->state->shape, ring->dim), 0,
-                        size_constant(fusion->sizes, ring->capacity));
+Buffer *ring_buffer(Fusion *fusion, const Ring *ring) {
+    Schedule *schedule = fusion->schedule;
+    const Node *state = ring->state;
+    Shape shape = shape_insert(shape_remove(state->shape, ring->dim), 0,
+                               size_constant(fusion->sizes, ring->capacity));
+    Buffer *buffer =
+        ring->kept
+            ? schedule->buffers.items[schedule->graph->parameters.count + ring->kept->result]
+            : buffer_create(schedule, state->name ? state->name : "state", state->dtype, shape);
+    buffer->shape = shape_insert(shape, 0, size_constant(fusion->sizes, 2));
+    buffer->in_place = true;
+    return buffer;
 }
 
 Place ring_place(Fusion *fusion, const Ring *ring, Buffer *buffer, const Size *steps,
                  int64_t start) {
     int64_t wrap = ring->shift < 0 ? ring->capacity : 0;
+    if (ring->kept)
+        steps = size_add(steps, ring->kept->steps_before->size);
     const Size *position =
         size_add(size_times(steps, ring->shift + wrap), fusion->positions[ring->dim]);
     const Size **index = index_copy(fusion->sizes, NULL, buffer->shape.rank);

@@ -27,10 +27,10 @@ static Place state_after(Fusion *fusion, const Node *scan, int index, const Size
     Place *place = &state->place;
     if (!place->buffer) {
         state->ring = find_ring(fusion, scan, index);
-        Shape shape = state->ring ? ring_shape(fusion, state->ring) : param->shape;
-        place->buffer = buffer_create(fusion->schedule, param->name ? param->name : "state",
-                                      param->dtype, shape_insert(shape, 0, two));
-        place->buffer->in_place = state->ring != NULL;
+        place->buffer = state->ring
+                            ? ring_buffer(fusion, state->ring)
+                            : buffer_create(fusion->schedule, param->name ? param->name : "state",
+                                            param->dtype, shape_insert(param->shape, 0, two));
     }
     if (state->ring)
         return ring_place(fusion, state->ring, place->buffer, iterations, 0);
@@ -57,11 +57,23 @@ static Place last_state(Fusion *fusion, const Node *result) {
     return *last;
 }
 
+// A ring that the caller keeps is its own result.
+static void drop_destination(Demand *demand, const Buffer *buffer) {
+    int count = 0;
+    for (int i = 0; i < demand->destinations.count; i++)
+        if (demand->destinations.items[i].place.buffer != buffer)
+            demand->destinations.items[count++] = demand->destinations.items[i];
+    demand->destinations.count = count;
+}
+
 void fuse_result(Fusion *fusion, const Node *result) {
     const Node *scan = result->in[0];
     int index = result->attr.index;
     if (index < scan->attr.states) {
-        settle_in(fusion, result, last_state(fusion, result));
+        Place last = last_state(fusion, result);
+        if (outcome(fusion, scan, index)->ring)
+            drop_destination(&fusion->demands[result->id], last.buffer);
+        settle_in(fusion, result, last);
         return;
     }
     Outcome *sequence = outcome(fusion, scan, index);
@@ -88,16 +100,17 @@ void compute_step(Fusion *fusion, Term *use) {
 // still read the value.
 static void start_state(Fusion *fusion, const Item *item, int index) {
     const Node *scan = item->scan, *first = scan->in[index];
+    Place home = state_after(fusion, scan, index, size_constant(fusion->sizes, 0));
+    home.buffer->scan = item;
+    if (buffer_is_kept_ring(home.buffer))
+        return;
     Stage *stage = new_stage_over(fusion, STAGE_START, &first->shape, 0);
     const Size **own = own_index(fusion, stage, &first->shape);
-    Place place =
-        place_at(fusion, state_after(fusion, scan, index, size_constant(fusion->sizes, 0)), own);
-    place.buffer->scan = item;
     add_effect(fusion, stage,
                (Effect){.kind = EFFECT_STORE,
                         .node = first,
                         .in = {ask_for(fusion, stage, first, own, false)},
-                        .place = place});
+                        .place = place_at(fusion, home, own)});
 }
 
 static void finish_state(Fusion *fusion, const Node *scan, int index) {

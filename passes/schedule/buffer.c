@@ -15,6 +15,10 @@ bool buffer_is_callers(const Buffer *buffer) {
     return buffer->role == BUFFER_PARAMETER || buffer->role == BUFFER_RESULT;
 }
 
+bool buffer_is_kept_ring(const Buffer *buffer) {
+    return buffer->role == BUFFER_RESULT && buffer->scan;
+}
+
 bool buffer_is_in_scratch(const Buffer *buffer) {
     return buffer->role == BUFFER_TEMPORARY && buffer->space == MEMORY_DEVICE;
 }

@@ -52,6 +52,7 @@ typedef struct {
 enum { SCRATCH_ALIGNMENT = 64 };
 
 bool buffer_is_callers(const Buffer *buffer);    // a parameter or a result
+bool buffer_is_kept_ring(const Buffer *buffer);  // a result that holds a ring from call to call
 bool buffer_is_in_scratch(const Buffer *buffer); // a temporary that all threads see
 
 // Sets the strides and the bytes for keeping this much of the buffer.

@@ -193,3 +193,12 @@ bool schedule_result_can_replace(const Schedule *schedule, int result, int param
 bool schedule_result_can_stream_over(const Schedule *schedule, int result, int parameter) {
     return can_replace(schedule, result, parameter, true);
 }
+
+KeptLayout schedule_kept_layout(const Schedule *schedule, int parameter) {
+    const Graph *graph = schedule->graph;
+    const Buffer *buffer =
+        schedule->buffers
+            .items[graph->parameters.count + graph->parameters.items[parameter].kept.result];
+    return (KeptLayout){buffer->bytes->constant,
+                        buffer->scan ? scan_iterations(buffer->scan->scan) : NULL};
+}

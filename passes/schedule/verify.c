@@ -103,7 +103,8 @@ static void verify_accesses(Verifier *verifier, const Stage *stage) {
     FOR_EACH (access, stage->accesses) {
         const Buffer *buffer = access->place.buffer;
         History *history = &verifier->histories[buffer->id];
-        require(verifier, !access->reads || buffer->role == BUFFER_PARAMETER || history->has_value,
+        bool is_given = buffer->role == BUFFER_PARAMETER || buffer_is_kept_ring(buffer);
+        require(verifier, !access->reads || is_given || history->has_value,
                 "a buffer is written before it is read");
         require(verifier, !access->writes || buffer->role != BUFFER_PARAMETER,
                 "no parameter is written");

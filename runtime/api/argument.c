@@ -123,6 +123,7 @@ int64_t call_args_input(const CallArg *args, const Input *input) {
     case INPUT_DIM: return arg->value.dims[input->dim];
     case INPUT_STRIDE: return stride_along(arg, input->dim);
     case INPUT_GIVEN: return arg->value.kind == ARGUMENT_TENSOR;
+    case INPUT_STEPS:
     case INPUT_VALUE: break;
     }
     return arg->value.number.integer;

@@ -62,6 +62,8 @@ static OutputFiles files_for_gpu(Cli *cli, const char *path, Words *read) {
     if (flag_value(cli, FLAG_TARGET) || flag_value(cli, FLAG_CPU) ||
         flag_value(cli, FLAG_POOL_THREADS))
         cli_misuse(cli, "'%s' is for a GPU, so it takes no --target, --cpu or --threads", path);
+    if (flag_value(cli, FLAG_KEEP_STATE))
+        cli_misuse(cli, "'%s' is for a GPU, and --keep-state is only for a CPU", path);
     CudaRequest cuda = {gpu_named(cli->job, flag_value(cli, FLAG_ARCH)),
                         ends_with(path, ".ptx") ? GPU_CODE_PTX : GPU_CODE_CUBIN};
     cuda.gpu.recurrence = (Recurrence)flag_choice(cli, FLAG_RECURRENCE);

@@ -181,6 +181,7 @@ BuildRequest *read_build_request(Cli *cli, const char *path, Words *read) {
     BuildRequest *request = NEW(cli->job, BuildRequest);
     *request = (BuildRequest){.has_backward = flag_value(cli, FLAG_GRAD) != NULL,
                               .checkpoint = flag_value(cli, FLAG_CHECKPOINT) != NULL,
+                              .keeps_state = flag_value(cli, FLAG_KEEP_STATE) != NULL,
                               .quantize = flag_value(cli, FLAG_QUANTIZE) != NULL,
                               .path = path};
     request->prefix = read_prefix(cli, path);

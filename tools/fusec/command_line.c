@@ -60,6 +60,8 @@ static const FlagInfo flags[FLAG_COUNT] = {
     [FLAG_CAST] = {"--cast", "TYPE", "convert the floats that are baked in to one of", casts},
     [FLAG_WEIGHTS] = {"--weights", "NAME,...",
                       "what to pack once, or none; by default what scans multiply by", NULL},
+    [FLAG_KEEP_STATE] = {"--keep-state", NULL,
+                         "keep the scans' states in one struct, in place of arguments", NULL},
     [FLAG_PREFIX] = {"--prefix", "NAME", "begins every name in the header; by default X", NULL},
     [FLAG_QUANTIZE] = {"--quantize", NULL, "multiply by weights in 8 bits, for inference", NULL},
     [FLAG_GRAD] = {"--grad", NULL, "compute gradients too, as the results grad_PARAMETER", NULL},

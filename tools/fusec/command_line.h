@@ -16,6 +16,7 @@ typedef enum {
     FLAG_MAX,
     FLAG_CAST,
     FLAG_WEIGHTS,
+    FLAG_KEEP_STATE,
     FLAG_PREFIX,
     FLAG_QUANTIZE,
     FLAG_GRAD,

@@ -159,6 +159,26 @@ def test_narrow_weights_with_neons_dot_products():
     check_narrow_weights(WITH_DOTS)
 
 
+DELAY = """
+fn delay(x: [T, 3], line: [50, 3]) -> (y, line_n) {
+  y = scan(xt in x) { late = line[0]; line = cat((line[1:], xt[none])); yield late }
+  return y, line
+}
+"""
+
+
+def test_a_kept_ring(machine):
+    Path("delay.fuse").write_text(DELAY)
+    run("fusec", "build", "delay.fuse", "--keep-state", *machine.flags, "-o", "m.a")
+    program, state, x = Program(Header(Path("m.h"))), np.zeros(200, "i8"), random(200, 3)
+    program.call("init_scratch")
+    for block in np.split(x, [1, 70]):
+        program.call("delay", state=state, dim_T=len(block), in_x=block, out_y=block * 0)
+    outcomes = program.run(machine, Path("m.a").resolve())[1:]
+    y = np.concatenate([outcome.results["y"] for outcome in outcomes])
+    assert not y[:50].any() and np.array_equal(y[50:], x[:-50])
+
+
 def test_gradients(machine, build):
     library = build(machine.flags, backward=True)
     program, wanted = start(library), reference(MODEL, "recur", GRU, INCOMING)
