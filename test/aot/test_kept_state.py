@@ -120,7 +120,7 @@ def test_a_bad_state_is_refused():
         (ECHO.replace("3]", "C]"), "'line' has the size C; fix it with --dim"),
         ("fn f(x: [4]) { return x + 1 }", "has nothing to keep"),
         (
-            "fn f(x: [T], h: []) { a, b = h, h; scan(v in x) { a, b = a + v, b * v }; return a, b }",
+            "fn f(x: [T], h: []) { g = h; scan(v in x) { g, h = g + v, h * v }; return g, h }",
             "cannot tell which result to keep for 'h'",
         ),
     ],
