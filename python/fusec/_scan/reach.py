@@ -4,6 +4,7 @@ That is what can be reached from it through attributes, containers, closures, cl
 globals that its code names. Tensors are inputs of the trace; all else is compiled in.
 """
 
+import builtins
 import collections
 import contextvars
 import enum
@@ -26,7 +27,14 @@ from torch import Tensor
 from torch.nn.utils import parametrize
 
 from fusec._core import Error
-from fusec._scan.user_code import has_attributes, imported_by, is_fixed, is_read, names_in
+from fusec._scan.user_code import (
+    globals_in,
+    has_attributes,
+    imported_by,
+    is_fixed,
+    is_read,
+    names_in,
+)
 from fusec._torch_private import (
     CACHING_SWITCH,
     MODULE_TABLES,
@@ -84,6 +92,7 @@ class Reach:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._containers: list[tuple[Any, Any]] = []  # each with a copy
         self._entries: list[tuple[Any, str, Any]] = []  # a namespace, a name and its value
+        self._absent: dict[int, tuple[Any, set[str]]] = {}  # names that each namespace lacks
         self._cells: list[tuple[types.CellType, Any]] = []
         self._attributes: list[tuple[Any, str, Any]] = []  # an object, a name and its value
         self._closed: list[tuple[Any, str]] = []  # objects of libraries, with their places
@@ -110,6 +119,9 @@ class Reach:
             return False
         for space, name, value in self._entries:
             if space.get(name, _MISSING) is not value:
+                return False
+        for space, names in self._absent.values():
+            if not space.keys().isdisjoint(names):
                 return False
         for owner, name, value in self._attributes:
             if getattr(owner, name) is not value:
@@ -166,6 +178,12 @@ class Reach:
                 f"the step can reach over {MOST_VALUES} Python values, such as '{place}', which is "
                 "too many to watch for changes: give it only what it needs"
             )
+
+    def _note_absent(self, space: Any, names: Iterable[str]) -> None:
+        """One that is defined later may hide a builtin, or take the place of a default."""
+        if id(space) not in self._absent:
+            self._absent[id(space)] = space, set()
+        self._absent[id(space)][1].update(names)
 
     def _watch(self, owner: Any, name: str) -> Any:
         self._attributes.append((owner, name, getattr(owner, name)))
@@ -232,7 +250,11 @@ class Reach:
             self._is_volatile |= isinstance(value, threading.local)
             space = getattr(value, "__dict__", None)
             if isinstance(space, dict) and not isinstance(value, types.ModuleType):
-                self._visit_entries(space, sorted(self._named & space.keys()), place, is_own=True)
+                if space:
+                    self._visit_entries(space, sorted(self._named & space.keys()), place, True)
+                    self._note_absent(space, self._named - space.keys())
+                else:
+                    self._containers.append((space, ()))
 
     def _visit_numpy(self, value: Any, place: str) -> None:
         self._is_volatile = True
@@ -316,10 +338,17 @@ class Reach:
             self._advanced.update((*names, *code.co_freevars) if "next" in names else ())
             is_own = not code.co_filename.startswith(_INSTALLED)
             self._visit_entries(function.__globals__, names, "", is_own)
+            self._visit_builtins(function)
             captured = map(_contents, function.__closure__ or ())
             imported = map(sys.modules.get, imported_by(code))
             for value in *map(function.__globals__.get, names), *captured, *imported:
                 self._visit_namespace(value, names, set())
+
+    def _visit_builtins(self, function: types.FunctionType) -> None:
+        """`len` is left out, since a trace in another thread may have replaced it."""
+        for name in globals_in(function.__code__):
+            if name not in function.__globals__ and name != "len":
+                self._visit_entries(vars(builtins), [name], "builtins", is_own=True)
 
     def _visit_namespace(self, module: Any, names: tuple[str, ...], seen: set[str]) -> None:
         """The globals of another Python module, as in `config.scale`."""
@@ -338,7 +367,9 @@ class Reach:
         """The containers among an installed package's globals are taken to be its caches."""
         for name in names:
             value = space.get(name, _MISSING)
-            if value is not _MISSING and (is_own or not isinstance(value, (dict, *_SEQUENCES))):
+            if value is _MISSING:
+                self._note_absent(space, [name])
+            elif is_own or not isinstance(value, (dict, *_SEQUENCES)):
                 self._entries.append((space, name, value))
                 self._note(name, _within(place, name))
                 self._visit(value, _within(place, name))

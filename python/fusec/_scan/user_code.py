@@ -10,6 +10,7 @@ from typing import Any
 
 _STANDARD = os.path.dirname(os.__file__)
 _RECORDS = {"SimpleNamespace", "Namespace", "UserDict", "UserList"}
+_LOOK_UPS = {"getattr", "hasattr", "globals", "vars", "__dict__"}
 
 
 @functools.cache
@@ -41,8 +42,18 @@ def has_attributes(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: types.CodeType) -> tuple[str, ...]:
+    """Strings count too, in code that looks names up as `hasattr(config, "gain")` does."""
     inner = [names_in(x) for x in code.co_consts if isinstance(x, types.CodeType)]
+    if not _LOOK_UPS.isdisjoint(code.co_names):
+        inner.append(tuple(x for x in code.co_consts if isinstance(x, str) and x.isidentifier()))
     return tuple(dict.fromkeys(itertools.chain(code.co_names, *inner)))
+
+
+@functools.lru_cache(maxsize=1024)
+def globals_in(code: types.CodeType) -> tuple[str, ...]:
+    own = [x.argval for x in dis.get_instructions(code) if x.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
+    inner = [globals_in(x) for x in code.co_consts if isinstance(x, types.CodeType)]
+    return tuple(dict.fromkeys(itertools.chain(own, *inner)))
 
 
 @functools.lru_cache(maxsize=1024)

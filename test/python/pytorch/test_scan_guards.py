@@ -1,5 +1,6 @@
 """Scan never uses a stale trace, and refuses what it cannot do."""
 
+import builtins
 import contextvars
 import dataclasses
 import functools
@@ -119,6 +120,32 @@ def test_a_number_is_followed_wherever_it_is_kept(where, monkeypatch):
     for gain in 2, 3:
         change(gain)
         assert layer(torch.ones(1, 1), None)[0].item() == gain
+
+
+@pytest.mark.parametrize("where", ["global", "builtin", "module", "tensor", "optimiser"])
+@torch.no_grad()
+def test_a_name_that_is_defined_later_is_seen(where, monkeypatch):
+    settings, weight = types.ModuleType("settings"), torch.ones(1)
+    optimiser = torch.optim.SGD([weight])
+
+    def step(x, h):
+        gain = getattr(settings, "gain", 1) * getattr(weight, "gain", 1)
+        return pow(x, 2) * gain * getattr(optimiser, "gain", 1), h
+
+    owner, name, value = {
+        "global": (sys.modules[__name__], "pow", torch.add),
+        "builtin": (builtins, "pow", lambda x, *n, plain=pow: plain(x + torch.is_tensor(x), *n)),
+        "module": (settings, "gain", 2),
+        "tensor": (weight, "gain", 2),
+        "optimiser": (optimiser, "gain", 2),
+    }[where]
+    layer, (x, h) = Scan(step), INPUTS[Plain](2, 2)
+    before = layer(x, h)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, value, raising=False)
+        assert_same(layer(x, h), eager(step, x, h))
+        assert not layer(x, h)[0].allclose(before[0])
+    assert_same(layer(x, h), before)
 
 
 def test_an_unchanged_step_needs_only_a_glance():
