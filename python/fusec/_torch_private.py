@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.distributions import Distribution
 from torch.nn.utils import parametrize
@@ -72,6 +73,13 @@ TRANSFORMS_KEY = "FuncTorchDynamicLayerFrontMode"
 # tensors hide a dimension for each of the levels 1, 2, ... at which they are batched.
 OLD_VMAP_KEY = "Batched"
 has_hidden_batch: Callable[[Tensor], bool] = torch._C._functorch.is_legacy_batchedtensor
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """The tensor that has the memory. `torch.func.debug_unwrap` is not in PyTorch 2.6."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.from_functional() if isinstance(tensor, FunctionalTensor) else tensor
 
 
 def reveal_batch(tensor: Tensor, level: int) -> Tensor:

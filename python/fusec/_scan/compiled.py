@@ -19,6 +19,8 @@ from fusec._torch_private import below_autocast, is_any_autocast
 class Compiled:
     def __init__(self, trace: Trace, written: Written, function: Function) -> None:
         self.sizes, self.written, self.function = trace.sizes, written, function
+        self.overwritten = trace.overwritten
+        self.held_names = [trace.held[index].name for index in written.held]
         self._constants = [trace.constants[name] for name in written.constants]
         self._state_types = [x.dtype for x in trace.state]
         self._output_layout = trace.output_layout

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import random
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from fusec._core import Error
-from fusec._scan import custom, nests, prelude
+from fusec._scan import custom, nests, prelude, twins
 from fusec._scan.aliases import Alias
 from fusec._scan.calls import Calls
 from fusec._scan.reach import Reach
@@ -25,6 +25,8 @@ from fusec._torch_private import applying_functions_with, faking
 _lock = threading.RLock()  # tracing changes `len` and autograd Functions for a while
 _is_tracing = False
 
+Twins = tuple[tuple[int, ...], ...]  # groups of states that are one tensor
+
 
 class Call(NamedTuple):
     """A call's tensors, with time first in `xs`."""
@@ -34,6 +36,7 @@ class Call(NamedTuple):
     xs_layout: nests.Layout
     state_layout: nests.Layout
     yields_state: bool  # the step returns only its state
+    twins: Twins = ()
 
     def shapes(self, held: Sequence[Tensor]) -> list[Shape]:
         """Those of the step's inputs."""
@@ -61,6 +64,8 @@ class Trace:
     outputs: list[Value]
     output_layout: nests.Layout
     next_state: list[Value]
+    overwritten: tuple[int, ...]  # which of the sequences and states some step writes in place
+    masks: list[tuple[Input, Value]]  # one for each group of twins, with its next value
 
 
 def trace(reach: Reach, call: Call, earlier: Sequence[Shape] | None) -> Trace:
@@ -102,6 +107,7 @@ class _Tracer:
             self.text.declare(name)
         self.recorder = Recorder(self.text, call.xs[0].device)
         self.inputs: list[Input] = []
+        self.groups: list[twins.Group] = []
 
     def run(self, state_types: list[torch.dtype]) -> Trace:
         call, reach, recorder = self.call, self.reach, self.recorder
@@ -118,7 +124,8 @@ class _Tracer:
             for name, real in zip(reach.names, reach.tensors, strict=True):
                 fake = self._input(name, real.dtype, real.device, owner=f"'{name}'")
                 recorder.stand_ins[id(real)] = real, fake
-            unpacking, before = len(self.text.statements), [recorder.alias(x) for x in state]
+            self.groups = [self._group(places, state, names) for places in call.twins]
+            unpacking, given = len(self.text.statements), [recorder.alias(x) for x in (*xs, *state)]
             returned = self._follow(
                 nests.rebuild(call.xs_layout, iter(xs)),
                 nests.rebuild(call.state_layout, iter(state)),
@@ -126,7 +133,8 @@ class _Tracer:
             outputs, output_layout, after = self._split(returned)
             values = [recorder.alias(x).read() for x in (*outputs, *after)]
             self._report()
-            self._check_state(names, before, outputs, after)
+            written = self._check_state(names, given[len(xs) :], outputs, after)
+            masks = [self._mask(group, after) for group in self.groups]
         count = len(xs) + len(state)
         return Trace(
             self.text,
@@ -140,7 +148,27 @@ class _Tracer:
             values[: len(outputs)],
             output_layout,
             values[len(outputs) :],
+            tuple(i for i, alias in enumerate(given) if alias.is_written or alias in written),
+            masks,
         )
+
+    def _group(self, places: tuple[int, ...], state: list[Tensor], names: list[str]) -> twins.Group:
+        values = [self.recorder.alias(state[place]).read() for place in places]
+        if len({value.dtype for value in values}) > 1:
+            raise Error(
+                f"'{names[places[0]]}' is the same tensor as another state, but the step gives "
+                "them different types: pass a clone"
+            )
+        group = twins.Group(self.text, places, values)
+        for place, member in zip(places, group.members, strict=True):
+            self.recorder.bind(state[place], member)
+        return group
+
+    def _mask(self, group: twins.Group, after: list[Tensor]) -> tuple[Input, Value]:
+        shape = self.inputs[len(self.call.xs) + group.places[0]].shape
+        lasts = group.lasts([self.recorder.alias(x) for x in after])
+        name = group.mask if lasts else self.text.let(f"zeros_like({group.mask})", "is_shared")
+        return Input(group.mask, shape, torch.bool), Value(name, shape, torch.bool)
 
     def _input(
         self, path: str, dtype: torch.dtype, device: torch.device, owner: str | None = None
@@ -219,9 +247,10 @@ class _Tracer:
 
     def _check_state(
         self, names: list[str], before: list[Alias], outputs: list[Tensor], after: list[Tensor]
-    ) -> None:
-        root: Callable[[Tensor], Alias] = lambda x: self.recorder.alias(x).root  # noqa: E731
-        roots = [root(x) for x in (*outputs, *after)]
+    ) -> set[Alias]:
+        """Gives the tensors that this step or a later one writes in place."""
+        aliases = [self.recorder.alias(x) for x in (*outputs, *after)]
+        roots = [alias.root for alias in aliases]
         written = _eventually_written(before, roots[len(outputs) :])
         for name, old, new in zip(names, before, after, strict=True):
             if tuple(new.shape) != old.value.shape:
@@ -229,12 +258,23 @@ class _Tracer:
                     f"a state must keep its shape, but the step takes '{name}' as "
                     f"{list(old.value.shape)} and returns {list(new.shape)}"
                 )
-            is_shared = root(new).owner or sum(x is root(new) for x in roots) > 1
+            root = self.recorder.alias(new).root
+            kin, allowed = self._kin(root, old, aliases[len(outputs) :])
+            is_shared = root.owner or sum(x in kin for x in roots) > allowed
             if old in written and is_shared:
                 raise Error(
                     f"the step writes in place to '{name}', whose memory is also that of an "
                     "earlier output or of another tensor: clone it, or assign a new tensor"
                 )
+        return written
+
+    def _kin(self, root: Alias, old: Alias, after: list[Alias]) -> tuple[Sequence[Alias], int]:
+        """All that has the memory of a new state, and how many results may have it."""
+        for group in self.groups:
+            if root in group.members:
+                lasts = old in group.members and group.lasts(after)
+                return group.members, len(group.members) if lasts else 1
+        return [root], 1
 
 
 def _eventually_written(before: list[Alias], after: list[Alias]) -> set[Alias]:

@@ -16,6 +16,7 @@ from fusec._core import Error
 from fusec._scan import nests
 from fusec._scan.compiled import Compiled
 from fusec._scan.reach import Opaque, Reach
+from fusec._scan.sharing import twins_in
 from fusec._scan.trace import Call
 from fusec._scan.traces import Options, Traces, compile_open
 from fusec._scan.writer import Loop
@@ -171,7 +172,10 @@ def _run_loop(body: _Body, *args: Any) -> Any:
     by_time = [x.transpose(0, 1) for x in xs] if batch_first else xs
     call = Call(by_time, state, nests.flatten(xs, [], ""), nests.flatten(state, [], ""), False)
     options = Options(Loop(reverse, has_lengths, batch_first), checkpoint, quantize=False)
-    compiled, held = _compile(body, call, [_pinned(values[node]) for node in body.held], options)
+    read = [_pinned(values[node]) for node in body.held]
+    compiled, held = _compile(body, call, read, options)
+    if compiled.overwritten and (twins := twins_in(call, compiled, held)):
+        compiled, held = _compile(body, call._replace(twins=twins), read, options)
     compiled = compiled.for_a_graph()
     outputs, last = compiled.run(compiled.arguments(xs, call, held, lengths), call, has_lengths)
     values[body.leave] = [*outputs, *last]

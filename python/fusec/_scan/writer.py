@@ -45,14 +45,16 @@ class _Writer:
         self.finals = [unique(f"final_{x.name}") for x in trace.state]
         self.lengths = unique("lengths")
         # With lengths, a scan needs the batch as the first dimension of all that it carries.
-        self.rows = [self._batch_dim(x.shape, f"'{x.name}'", state_guess) for x in trace.state]
+        self.carried = [*trace.state, *[mask for mask, _ in trace.masks]]
+        self.next = [*trace.next_state, *[value for _, value in trace.masks]]
+        self.rows = [self._batch_dim(x.shape, f"'{x.name}'", state_guess) for x in self.carried]
         self.output_rows = [
             self._batch_dim(y.shape, "an output", output_guess) for y in trace.outputs
         ]
 
     def program(self) -> Written:
         trace = self.trace
-        results = [part for value in (*trace.outputs, *trace.next_state) for part in value.parts]
+        results = [part for value in (*trace.outputs, *self.next) for part in value.parts]
         body, read = needed(trace.text.statements, results)
         held = tuple(i for i, x in enumerate(trace.held) if x.name in read or _is_open(x))
         constants = tuple(name for name in trace.constants if name in read)
@@ -78,13 +80,13 @@ class _Writer:
 
     def _loop(self, body: list[str]) -> list[str]:
         trace, loop = self.trace, self.loop
-        states = [x.name for x in trace.state]
+        states = [x.name for x in self.carried]
         to_front = [
             f"{x} = transpose({x}, 0, {dim})"
             for x, dim in zip(states, self.rows, strict=True)
             if dim
         ]
-        news = [_moved(_packed(x), dim) for x, dim in zip(trace.next_state, self.rows, strict=True)]
+        news = [_moved(_packed(x), dim) for x, dim in zip(self.next, self.rows, strict=True)]
         body = to_front + body
         for name, value, dim in zip(self.yielded, trace.outputs, self.output_rows, strict=True):
             body.append(f"{name} = {_moved(_packed(value), dim)}")
@@ -98,10 +100,11 @@ class _Writer:
         clauses += ["reverse=true"] * loop.reverse + [f"lengths={self.lengths}"] * loop.has_lengths
         targets = f"{', '.join(self.outputs)} = " if self.outputs else ""
         results = [*map(self._stacked, self.outputs, trace.outputs, self.output_rows)]
-        results += map(_moved, states, self.rows)
+        results += map(_moved, states[: len(trace.state)], self.rows)
         if not results:
             raise Error("the step has neither an output nor a state")
         return [
+            *[f"{x.name} = ones({spell(list(map(str, x.shape)))}, bool)" for x, _ in trace.masks],
             *to_front,
             f"{targets}scan({', '.join(clauses)}) {{",
             *[f"  {line}" for line in body],

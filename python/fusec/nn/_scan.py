@@ -14,6 +14,7 @@ from fusec._function import Explanation
 from fusec._scan import nests
 from fusec._scan.compiled import Compiled
 from fusec._scan.saving import save_tensors
+from fusec._scan.sharing import twins_in
 from fusec._scan.trace import Call
 from fusec._scan.traces import Options, Traces
 from fusec._scan.writer import Loop
@@ -70,8 +71,10 @@ class Scan(torch.nn.Module):
         self, folder: str | os.PathLike[str], xs: Any, state: Any, lengths: Any = None
     ) -> None:
         """Writes model.fuse and weights.safetensors, for any number of steps with these sizes."""
+        sequences, call, lengths, options = _read(*self._settings()[1:], xs, state, lengths)
         with torch.enable_grad():  # so that the program's gradients are right too
-            compiled, values, call = _prepare(Traces(), *self._settings(), xs, state, lengths)
+            compiled, held = Traces().find(self.cell, call, options)
+        values = compiled.arguments(sequences, call, held, lengths)
         written, first = compiled.written, len(call.xs) + len(call.state)
         last = first + len(written.held) + len(written.constants)
         names = [parameter.name for parameter in compiled.function._parameters]
@@ -154,6 +157,8 @@ def _prepare(traces: Traces, step: Step, *arguments: Any) -> tuple[Compiled, lis
             compiled, held = traces.find(step, call, options)
     else:
         compiled, held = traces.find(step, call, options)
+    if compiled.overwritten and (twins := twins_in(call, compiled, held)):
+        compiled, held = traces.find(step, call._replace(twins=twins), options)
     return compiled, compiled.arguments(sequences, call, held, lengths), call
 
 

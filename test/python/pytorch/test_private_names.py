@@ -70,6 +70,12 @@ def test_the_tools_that_are_at_work():
     assert not private.in_dual_level()
 
 
+def test_the_tensor_within_a_transform():
+    seen, x = [], torch.ones(2, 3)
+    torch.vmap(torch.vmap(lambda y: seen.append(private.unwrapped(y)) or y))(x)
+    assert seen[0] is x and private.unwrapped(x) is x
+
+
 def test_the_batches_of_the_old_vmap():
     x = torch.arange(6).view(2, 3)
     hidden = private.hide_batch(x, 2)
