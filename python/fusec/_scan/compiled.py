@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,14 +12,20 @@ from torch import Tensor
 
 from fusec._function import Explanation, Function
 from fusec._scan import nests
+from fusec._scan.sided import run_sided
 from fusec._scan.trace import Call, Trace
 from fusec._scan.writer import Written
 from fusec._torch_private import below_autocast, is_any_autocast
 
 
 class Compiled:
-    def __init__(self, trace: Trace, written: Written, function: Function) -> None:
+    def __init__(
+        self, trace: Trace, written: Written, function: Function, for_tangents: Function
+    ) -> None:
         self.sizes, self.written, self.function = trace.sizes, written, function
+        self._call: Callable[..., Any] = function
+        if written.tangent_source != written.source:
+            self._call = functools.partial(run_sided, function, for_tangents, trace.has_functions)
         self.overwritten = trace.overwritten
         self.held_names = [trace.held[index].name for index in written.held]
         self._constants = [trace.constants[name] for name in written.constants]
@@ -53,7 +60,7 @@ class Compiled:
     def run(self, values: list[Any], call: Call, has_lengths: bool) -> tuple[Any, Any]:
         if self.written.has_seed:
             values[-1 - has_lengths] = torch.randint(2**62, (), device=values[0].device)
-        found = _without_autocast(self.function, values)
+        found = _without_autocast(self._call, values)
         results = list(found) if isinstance(found, tuple) else [found]
         for index in self._complex_results:
             results[index] = torch.view_as_complex(results[index].contiguous())

@@ -1,25 +1,32 @@
 """A torch.autograd.Function becomes a function of the language with a `grad` definition."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from fusec._core import Error
+from fusec._scan import tangents
 from fusec._scan.aliases import Alias
+from fusec._scan.definitions import Followed, define
 from fusec._scan.recorder import Recorder
-from fusec._scan.text import Statement, Value, names_in, needed
-from fusec._torch_private import applying_functions_with, without_tools, without_top_mode
+from fusec._scan.tangents import is_float
+from fusec._scan.text import Value
+from fusec._torch_private import applying_functions_with, without_tools
 
 
 class Context:
-    """Stands for the `ctx` of `forward` and `backward`."""
+    """Stands for the `ctx` of `forward`, `backward` and `jvp`."""
 
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self.saved_tensors: tuple[Any, ...] = ()
+        self.saved_for_forward: tuple[Any, ...] = ()
         self.non_differentiable: tuple[Tensor, ...] = ()
 
     @property
@@ -33,7 +40,12 @@ class Context:
         self.non_differentiable = tensors
 
     def save_for_forward(self, *tensors: Any) -> None:
-        """Only `jvp` would read them."""
+        self.saved_for_forward = tensors
+
+    def for_jvp(self) -> "Context":
+        twin = copy.copy(self)
+        twin.saved_tensors = self.saved_for_forward
+        return twin
 
     def mark_dirty(self, *tensors: Tensor) -> None:
         """The write itself is refused."""
@@ -58,75 +70,87 @@ def check_diversion() -> None:
 
 
 def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
-    """Follows `forward`, and then `backward` on made-up gradients."""
+    """Follows `forward`, and then `jvp` and `backward` on made-up tangents and gradients."""
     text, is_differentiated = recorder.text, recorder.has_gradients and torch.is_grad_enabled()
-    owner = f"an argument of {function.__name__}"
+    has_tangents, owner = recorder.passes_tangents(), f"an argument of {function.__name__}"
     inputs = [_renamed(recorder, x, "input", owner) if isinstance(x, Tensor) else x for x in args]
-    context = Context(tuple(is_differentiated and _has_gradient(x) for x in args))
-    if not is_differentiated:
+    context = Context(tuple(is_differentiated and is_float(x) for x in args))
+    if not (is_differentiated or has_tangents):
         with torch.no_grad():
             return _forward(function, context, inputs)
 
     start, outer, place = len(text.statements), set(text.variables), recorder.note_place()
-    # Within it nothing is detached: `backward` is differentiated for a second derivative.
-    recorder.has_gradients = False
-    try:
-        with torch.no_grad():
-            returned = _forward(function, context, inputs)
-            items = returned if isinstance(returned, tuple) else (returned,)
-            results = [_result(recorder, x) for x in items]
-            middle = len(text.statements)
-            incoming = [_incoming(recorder, x) for x in results]
-            given = [_parts(recorder, [x]) for x in incoming]
-            found = function.backward(context, *incoming)
-    finally:
-        recorder.has_gradients = True
-
-    found = list(found) if isinstance(found, (tuple, list)) else [found]
-    if len(found) < len(args) or any(x is not None for x in found[len(args) :]):
-        recorder.refuse(f"{function.__name__}.backward does not give a gradient for each argument")
-        found = [None] * len(args)
-    gradients: dict[str, str] = {}
-    for x, gradient in zip(inputs, found, strict=False):
-        names = _parts(recorder, [gradient]) if _has_gradient(x) else []
-        gradients |= zip(_parts(recorder, [x]), names, strict=False)
-    outputs = _parts(recorder, results)
-    forward, backward = text.statements[start:middle], text.statements[middle:]
-    del text.statements[start:]
-
-    body, read = needed(forward, outputs)
-    reverse, also = needed(
-        _recomputed(forward, backward, outputs) + backward, gradients.values(), outputs
+    with _within_function(recorder):
+        returned = _forward(function, context, inputs)
+        items = returned if isinstance(returned, tuple) else (returned,)
+        results = [_result(recorder, x) for x in items]
+        outputs, middle, rule = _parts(recorder, results), len(text.statements), None
+        if has_tangents:
+            rule = tangents.follow(recorder, function, context.for_jvp(), inputs, results)
+        later = len(text.statements)
+        incoming = [_incoming(recorder, x) for x in results]
+        given, given_floats = _parts(recorder, incoming), _float_parts(recorder, incoming)
+        gradients: dict[str, str] | None = {}
+        if is_differentiated:
+            gradients = _gradients(recorder, function, context, inputs, incoming, has_tangents)
+    followed = Followed(
+        function.__name__,
+        place,
+        _float_parts(recorder, inputs),
+        outputs,
+        given,
+        given_floats,
+        text.statements[start:middle],
+        # A view that `jvp` has brought up to date may be read by `backward` too.
+        [x for x in text.statements[middle:later] if x.targets] + text.statements[later:],
+        gradients,
+        rule,
     )
-    if recorder.seed in also:
-        recorder.refuse(f"{function.__name__}.backward needs random numbers")
-    parameters = sorted(outer & (read | also) | set(gradients), key=text.variables.__getitem__)
-    name = text.names.unique(function.__name__)
-    text.definitions += [
-        _definition("fn", name, parameters, body, outputs),
-        _definition(
-            "grad",
-            name,
-            [*parameters, *outputs, *[part for parts in given for part in parts]],
-            reverse,
-            [gradients.get(parameter, "none") for parameter in parameters],
-        ),
-    ]
-    text.statements.append(Statement(tuple(outputs), f"{name}({', '.join(parameters)})", place))
+    del text.statements[start:]
+    text.statements.append(define(recorder, followed, outer, has_tangents))
+    recorder.has_functions |= has_tangents
     for index, item in enumerate(items):
         if isinstance(item, Tensor):
             results[index] = _outside(results[index], item, context)
     return tuple(results) if isinstance(returned, tuple) else results[0]
 
 
-def _recomputed(
-    forward: list[Statement], backward: list[Statement], outputs: list[str]
-) -> list[Statement]:
-    """What `forward` saved is computed again. As in PyTorch, a second derivative stops at it."""
-    read = {name for statement in backward for name in names_in(statement.expression)}
-    saved = [x for statement in forward for x in statement.targets if x in read - set(outputs)]
-    detached = [Statement((name,), f"detach({name})", "") for name in saved]
-    return [statement for statement in forward if statement.targets] + detached
+@contextlib.contextmanager
+def _within_function(recorder: Recorder) -> Iterator[None]:
+    """Within it nothing is detached: `backward` is differentiated for a second derivative."""
+    modes = recorder.has_gradients, recorder.has_tangents
+    recorder.has_gradients = recorder.has_tangents = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        recorder.has_gradients, recorder.has_tangents = modes
+
+
+def _gradients(
+    recorder: Recorder,
+    function: Any,
+    context: Context,
+    inputs: list[Any],
+    incoming: list[Any],
+    is_optional: bool,
+) -> dict[str, str] | None:
+    """The name of each input's gradient, or None if there is no `backward` and need be none."""
+    try:
+        found = function.backward(context, *incoming)
+    except NotImplementedError:
+        if is_optional:
+            return None
+        raise
+    found = list(found) if isinstance(found, (tuple, list)) else [found]
+    if len(found) < len(inputs) or any(x is not None for x in found[len(inputs) :]):
+        recorder.refuse(f"{function.__name__}.backward does not give a gradient for each argument")
+        return {}
+    gradients: dict[str, str] = {}
+    for x, gradient in zip(inputs, found, strict=False):
+        names = _parts(recorder, [gradient]) if is_float(x) else []
+        gradients |= zip(_parts(recorder, [x]), names, strict=False)
+    return gradients
 
 
 def _forward(function: Any, context: Context, inputs: list[Any]) -> Any:
@@ -137,8 +161,8 @@ def _forward(function: Any, context: Context, inputs: list[Any]) -> Any:
     return returned
 
 
-def _has_gradient(x: Any) -> bool:
-    return isinstance(x, Tensor) and (x.is_floating_point() or x.is_complex())
+def _float_parts(recorder: Recorder, items: list[Any]) -> list[str]:
+    return _parts(recorder, list(filter(is_float, items)))
 
 
 def _parts(recorder: Recorder, items: list[Any]) -> list[str]:
@@ -150,16 +174,11 @@ def _with_parts(value: Value, parts: list[str]) -> Value:
     return dataclasses.replace(value, name=parts[0], imaginary=parts[1] if parts[1:] else None)
 
 
-def _fresh(recorder: Recorder, value: Value, owner: str | None = None) -> Tensor:
-    with without_top_mode():
-        return recorder.fresh(value, owner)
-
-
 def _renamed(recorder: Recorder, tensor: Tensor, wish: str, owner: str | None = None) -> Tensor:
     """A parameter needs a name of its own, even if one tensor is passed twice."""
     value = recorder.alias(tensor).read()
     parts = [recorder.text.assign(part, wish)[0] for part in value.parts]
-    return _fresh(recorder, _with_parts(value, parts), owner)
+    return recorder.fresh(_with_parts(value, parts), owner)
 
 
 def _result(recorder: Recorder, item: Any) -> Any:
@@ -175,16 +194,8 @@ def _incoming(recorder: Recorder, result: Any) -> Tensor | None:
     if not isinstance(result, Tensor):
         return None
     value, text = recorder.alias(result).read(), recorder.text
-    return _fresh(recorder, _with_parts(value, [text.variable("incoming") for _ in value.parts]))
+    return recorder.fresh(_with_parts(value, [text.variable("incoming") for _ in value.parts]))
 
 
 def _outside(result: Tensor, item: Tensor, context: Context) -> Tensor:
     return result.detach() if any(item is x for x in context.non_differentiable) else result
-
-
-def _definition(
-    keyword: str, name: str, parameters: list[str], body: list[Statement], results: list[str]
-) -> str:
-    lines = [*map(str, body), f"return {', '.join(results)}"]
-    head = f"{keyword} {name}({', '.join(parameters)}) {{\n"
-    return head + "".join(f"  {line}\n" for line in lines) + "}\n"

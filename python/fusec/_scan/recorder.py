@@ -17,7 +17,7 @@ from torch import Tensor
 
 from fusec._scan import ops
 from fusec._scan.aliases import Alias, View
-from fusec._scan.text import Text, Unsupported, Value, spell
+from fusec._scan.text import Definition, Text, Unsupported, Value, spell
 from fusec._torch_private import (
     DISTRIBUTION_CHECKS,
     DispatchMode,
@@ -40,6 +40,18 @@ _QUERIES = set(
     is_non_overlapping_and_dense promote_types can_cast _assert_tensor_metadata is_pinned
     _has_compatible_shallow_copy_type""".split()
 )
+# Nothing flows through their results, in either mode.
+_DISCRETE = set(
+    "eq ne lt le gt ge argmax argmin sign floor ceil round isnan isinf zeros_like ones_like".split()
+)
+# What `no_grad` does to an operand and to a write, where tangents must pass.
+_UNTRACKED = [
+    Definition(name, *[f"fn {name}({head}) {{ return {x} }}\n" for x in bodies])
+    for name, head, *bodies in [
+        ("untracked", "x", "detach(x)", "x"),
+        ("untracked_write", "old, new", "overwritten(old, new)", "new"),
+    ]
+]
 _VALIDATORS = [method.__code__ for method in DISTRIBUTION_CHECKS]
 _MOST_REFUSALS = 200  # a loop on a tensor's value need never end
 
@@ -68,7 +80,7 @@ def _is_validating() -> bool:
 
 
 class Recorder(DispatchMode):
-    def __init__(self, text: Text, device: torch.device) -> None:
+    def __init__(self, text: Text, device: torch.device, has_tangents: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.text, self.device = text, device
         self.refusals: list[tuple[str, str]] = []  # a line of the user's, and what is wrong there
@@ -76,6 +88,11 @@ class Recorder(DispatchMode):
         self.stand_ins: dict[int, tuple[Tensor, Tensor]] = {}  # real tensors, with their fakes
         self.seed = text.variable("seed")
         self.has_gradients = torch.is_grad_enabled()
+        self.has_tangents = has_tangents
+        self.has_functions = False  # whether any torch.autograd.Function decides tangents
+        if has_tangents:
+            text.definitions += _UNTRACKED
+            text.names.taken.update(x.name for x in _UNTRACKED)
         self.autocast: torch.dtype | None = None  # where the step is now
         self._aliases: dict[int, tuple[Tensor, Alias]] = {}
         self._numbers: dict[Value, Any] = {}  # the values that are known
@@ -85,9 +102,13 @@ class Recorder(DispatchMode):
         return tensor
 
     def fresh(self, value: Value, owner: str | None = None) -> Tensor:
-        """A new fake tensor that holds the value. This mode must be off."""
-        tensor = torch.empty(value.shape, dtype=value.dtype, device=self.device)
+        """A new fake tensor that holds the value. This mode must be on."""
+        with without_top_mode():
+            tensor = torch.empty(value.shape, dtype=value.dtype, device=self.device)
         return self.bind(tensor, Alias(value, owner))
+
+    def passes_tangents(self) -> bool:
+        return self.has_tangents and not torch.is_inference_mode_enabled()
 
     def alias(self, tensor: Tensor) -> Alias:
         tensor = self.stand_in(tensor)
@@ -185,7 +206,8 @@ class Recorder(DispatchMode):
         schema = schema_of(func)
         given = dict(zip([p.name for p in schema.arguments], args, strict=False)) | kwargs
         arguments = {p.name: given.get(p.name, p.default_value) for p in schema.arguments}
-        values = map_tensors(lambda tensor: self._operand(tensor).read(), arguments)
+        operand = functools.partial(self._operand, is_discrete=name in _DISCRETE)
+        values = map_tensors(lambda tensor: operand(tensor).read(), arguments)
         chosen = {p.name for p in schema.arguments if _differs(arguments[p.name], p.default_value)}
         run = functools.cache(lambda: func(*args, **kwargs))
         return ops.Op(name, schema.overload_name, values, chosen, self.text, self.seed, run)
@@ -225,20 +247,26 @@ class Recorder(DispatchMode):
         self._operand(target).write(values[0])
         return target
 
-    def _operand(self, tensor: Tensor) -> Alias:
-        """Under `no_grad`, an op takes its operands detached."""
-        alias = self.alias(tensor)
-        return self._detached(alias) if self.has_gradients > torch.is_grad_enabled() else alias
+    def _operand(self, tensor: Tensor, is_discrete: bool = False) -> Alias:
+        """Under `no_grad` an op's operands have no gradients, and in inference mode no tangents."""
+        alias, stops_gradients = self.alias(tensor), self.has_gradients > torch.is_grad_enabled()
+        if not self.passes_tangents():
+            return self._detached(alias) if stops_gradients or self.has_tangents else alias
+        if not stops_gradients:
+            return alias
+        if is_discrete or not (tensor.is_floating_point() or tensor.is_complex()):
+            return self._detached(alias)
+        return self._detached(alias, "untracked", "untracked_write")
 
-    def _detached(self, base: Alias) -> View:
+    def _detached(self, base: Alias, read: str = "detach", write: str = "overwritten") -> View:
         """A write to either changes what the other holds, but not where its gradient goes."""
 
         def follow(new: Value, old: Value) -> Value:
             if not (old.dtype.is_floating_point or old.dtype.is_complex):
                 return new
-            return self._each("overwritten({}, {})", "written", old, new)
+            return self._each(write + "({}, {})", "written", old, new)
 
-        return View(self._each("detach({})", "detach", base.read()), base, follow, follow)
+        return View(self._each(read + "({})", "detach", base.read()), base, follow, follow)
 
     def _each(self, template: str, wish: str, *values: Value) -> Value:
         """Applies the template to the real parts, and to the imaginary parts if there are any."""

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -55,6 +55,14 @@ class Statement:
         return f"{text}  # {self.place}" if self.place else text
 
 
+class Definition(NamedTuple):
+    """A function that the statements call, with any `grad`, in the program for each mode."""
+
+    name: str
+    for_gradients: str
+    for_tangents: str
+
+
 class Names:
     """Gives out names that hide nothing."""
 
@@ -78,7 +86,8 @@ class Text:
 
     def __init__(self, taken: Iterable[str]) -> None:
         self.statements: list[Statement] = []
-        self.definitions: list[str] = []  # of functions that the statements call
+        self.definitions: list[Definition] = []  # each after any that it calls
+        self.sizes: set[str] = set()  # the variables that are not tensors
         self.variables: dict[str, int] = {}  # each with the count of those before it
         self.place = ""
         self.names = Names(taken)

@@ -37,6 +37,7 @@ class Call(NamedTuple):
     state_layout: nests.Layout
     yields_state: bool  # the step returns only its state
     twins: Twins = ()
+    has_tangents: bool = False  # forward mode is on
 
     def shapes(self, held: Sequence[Tensor]) -> list[Shape]:
         """Those of the step's inputs."""
@@ -66,6 +67,7 @@ class Trace:
     next_state: list[Value]
     overwritten: tuple[int, ...]  # which of the sequences and states some step writes in place
     masks: list[tuple[Input, Value]]  # one for each group of twins, with its next value
+    has_functions: bool  # some torch.autograd.Function decides tangents
 
 
 def trace(reach: Reach, call: Call, earlier: Sequence[Shape] | None) -> Trace:
@@ -104,8 +106,8 @@ class _Tracer:
         self.sizes = Sizes(call.shapes(reach.tensors), earlier)
         self.text = Text(prelude.DEFINITIONS)
         for name in self.sizes.names:
-            self.text.declare(name)
-        self.recorder = Recorder(self.text, call.xs[0].device)
+            self.text.sizes.add(self.text.declare(name))
+        self.recorder = Recorder(self.text, call.xs[0].device, call.has_tangents)
         self.inputs: list[Input] = []
         self.groups: list[twins.Group] = []
 
@@ -150,6 +152,7 @@ class _Tracer:
             values[len(outputs) :],
             tuple(i for i, alias in enumerate(given) if alias.is_written or alias in written),
             masks,
+            recorder.has_functions,
         )
 
     def _group(self, places: tuple[int, ...], state: list[Tensor], names: list[str]) -> twins.Group:

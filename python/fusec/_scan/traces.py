@@ -121,7 +121,7 @@ def compile_open(
 def _compile(reach: Reach, call: Call, options: Options, earlier: list[Shape] | None) -> Compiled:
     found = trace(reach, call, earlier)
     first, *others = [
-        Compiled(found, written, _function_for(written, reach, call, options))
+        Compiled(found, written, *_functions_for(written, reach, call, options))
         for written in readings(found, options.loop)
     ]
     # The compiler refuses a wrong guess at the batch, since the step then combines rows.
@@ -139,13 +139,15 @@ def _is_accepted(compiled: Compiled, reach: Reach, call: Call, options: Options)
     return True
 
 
-def _function_for(written: Written, reach: Reach, call: Call, options: Options) -> Function:
-    function = _function(written.source, options.checkpoint)
+def _functions_for(written: Written, reach: Reach, call: Call, options: Options) -> list[Function]:
+    """The one for results and gradients, and the one for tangents."""
+    functions = [_function(x, options.checkpoint) for x in (written.source, written.tangent_source)]
     if not options.quantize:
-        return function
+        return functions
     # These are the buffers that `fusec.nn.quantize` has made.
     held = enumerate(written.held, len(call.xs) + len(call.state))
-    return _quantized(function, tuple(at for at, i in held if reach.names[i].endswith("_int8")))
+    weights = tuple(at for at, i in held if reach.names[i].endswith("_int8"))
+    return [_quantized(function, weights) for function in functions]
 
 
 _quantized = functools.lru_cache(maxsize=_MOST_KEPT)(Quantized)

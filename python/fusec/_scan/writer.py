@@ -24,6 +24,7 @@ class Written:
     """`main` takes the sequences, the state, these weights, and then any seed and lengths."""
 
     source: str
+    tangent_source: str  # the same, unless tangents do not follow from its gradients
     held: tuple[int, ...]  # which of the tensors that the step can reach
     constants: tuple[str, ...]
     has_seed: bool
@@ -63,9 +64,9 @@ class _Writer:
         head = ",\n        ".join(parameters)
         main = f"fn main({head})\n    -> ({', '.join(self.outputs + self.finals)}) {{\n"
         main += "".join(f"  {line}\n" for line in lines) + "}\n"
-        definitions = _used(trace.text.definitions, main)
-        source = "\n".join([main, *definitions, *prelude.needed_by(main + "".join(definitions))])
-        return Written(source, held, constants, trace.seed in read)
+        source = _source(main, [(x.name, x.for_gradients) for x in trace.text.definitions])
+        tangent_source = _source(main, [(x.name, x.for_tangents) for x in trace.text.definitions])
+        return Written(source, tangent_source, held, constants, trace.seed in read)
 
     def _parameters(self, held: Sequence[int], constants: Sequence[str], seed: bool) -> list[str]:
         trace, position = self.trace, int(self.loop.batch_first)
@@ -152,11 +153,11 @@ def _packed(value: Value) -> str:
     return value.name if value.imaginary is None else f"stack({spell(value.parts)}, -1)"
 
 
-def _used(definitions: list[str], main: str) -> list[str]:
-    """A function is defined after any that it calls, and its `grad` right after it."""
+def _source(main: str, definitions: Sequence[tuple[str, str]]) -> str:
+    """`main`, with those of the named definitions and of the prelude that it needs."""
     read, kept = set(names_in(main)), list[str]()
-    for function, gradient in zip(definitions[-2::-2], definitions[::-2], strict=True):
-        if names_in(function)[1] in read:
-            kept[:0] = function, gradient
-            read.update(names_in(function + gradient))
-    return kept
+    for name, text in reversed(definitions):
+        if name in read:
+            kept.insert(0, text)
+            read.update(names_in(text))
+    return "\n".join([main, *kept, *prelude.needed_by(main + "".join(kept))])

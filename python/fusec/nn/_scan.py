@@ -152,11 +152,9 @@ def _run_while_compiling(traces: Traces, step: Step, *arguments: Any) -> tuple[A
 def _prepare(traces: Traces, step: Step, *arguments: Any) -> tuple[Compiled, list[Any], Call]:
     """The code for a call, its arguments, and the call. The rest are the arguments of `_read`."""
     sequences, call, lengths, options = _read(*arguments)
-    if in_dual_level():
-        with torch.enable_grad():  # Tangents follow the gradient, even where none is recorded.
-            compiled, held = traces.find(step, call, options)
-    else:
-        compiled, held = traces.find(step, call, options)
+    if in_dual_level() and not torch.is_inference_mode_enabled():
+        call = call._replace(has_tangents=True)
+    compiled, held = traces.find(step, call, options)
     if compiled.overwritten and (twins := twins_in(call, compiled, held)):
         compiled, held = traces.find(step, call._replace(twins=twins), options)
     return compiled, compiled.arguments(sequences, call, held, lengths), call

@@ -4,8 +4,8 @@ import copy
 
 import pytest
 import torch
-from scan_steps import INPUTS, Filtering, Fire, Spiking, eager
-from torch.func import functional_call, grad, jacfwd, jvp, stack_module_state, vmap
+from scan_steps import INPUTS, Filtering, Spiking, eager
+from torch.func import functional_call, grad, jvp, stack_module_state, vmap
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -117,20 +117,6 @@ def test_forward_mode_through_a_traced_step():
         for layer in (fusec.nn.Scan(cell), Looped(cell))
     )
     assert_close(ours, theirs)
-
-
-def test_tangents_follow_a_custom_backward_even_under_no_grad():
-    xs, h = torch.randn(4, 2, 3), torch.zeros(2, 3)
-
-    def run(scan):
-        return lambda xs: scan(
-            lambda x, h: (h, Fire.apply(x + h, h.new_zeros(3), 2.0) - h.detach()), xs, h
-        )[1]
-
-    expected = torch.autograd.functional.jacobian(run(eager), xs)
-    with torch.no_grad():
-        assert_close(jacfwd(run(fusec.nn.scan))(xs), expected)
-    assert expected.any()
 
 
 def test_a_step_that_closes_over_a_batched_tensor():
