@@ -6,7 +6,24 @@ from typing import Any
 import numpy
 from torch import SymInt, Tensor
 
-from fusec._torch_private import has_storage, hint_of, is_fake, unwrapped
+from fusec._torch_private import has_storage, hint_of, is_fake, is_watched, unwrapped
+
+
+def stand_apart(tensors: list[Tensor], chosen: tuple[int, ...]) -> bool:
+    """Whether each chosen one is dense and alone in its memory. It may err toward False."""
+    if is_watched():  # the tensors may have no addresses
+        return False
+    storages = [x.untyped_storage() for x in tensors]
+    for at in chosen:
+        own = storages[at]
+        if not tensors[at].is_contiguous():
+            return False
+        start = own.data_ptr()
+        end = start + own.nbytes()
+        for index, other in enumerate(storages):
+            if index != at and start - other.nbytes() < other.data_ptr() < end:
+                return False
+    return True
 
 
 def overlap(first: Tensor, second: Tensor) -> bool:

@@ -5,13 +5,15 @@ from torch import Tensor
 from fusec._core import Error
 from fusec._scan import nests
 from fusec._scan.compiled import Compiled
-from fusec._scan.overlap import overlap, repeats
+from fusec._scan.overlap import overlap, repeats, stand_apart
 from fusec._scan.trace import Call, Twins
 
 
 def twins_in(call: Call, compiled: Compiled, held: list[Tensor]) -> Twins:
     """The written states that are one tensor. Any other sharing with a written input is refused."""
     inputs = [*call.xs, *call.state, *[held[index] for index in compiled.written.held]]
+    if stand_apart(inputs, compiled.overwritten):
+        return ()
     states, groups = range(len(call.xs), len(call.xs) + len(call.state)), set()
     for at in compiled.overwritten:
         tensor = inputs[at]
