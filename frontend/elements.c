@@ -146,7 +146,7 @@ static const Value *reduced(Lowering *lw, const Node *node, Position position, i
         return element(lw, node->in[0], position);
     if (!(node->attr.axes >> dim & 1))
         return reduced(lw, node, position, dim + 1);
-    Op op = node->op == OP_SUM ? OP_ADD : node->op == OP_AMAX ? OP_MAX : OP_MIN;
+    Op op = reduction_combiner(node->op);
     const Value *total = NULL;
     for (; position.at[dim] < length_of(lw, node->in[0], dim); position.at[dim]++) {
         const Value *next = reduced(lw, node, position, dim + 1);
@@ -169,6 +169,7 @@ static const Value *element_here(Lowering *lw, const Node *node, Position positi
     case OP_CONCAT: return joined(lw, node, position);
     case OP_GATHER: return gathered(lw, node, position);
     case OP_SUM:
+    case OP_PROD:
     case OP_AMAX:
     case OP_AMIN: return reduced(lw, node, position, 0);
     default: break;

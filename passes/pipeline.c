@@ -48,6 +48,7 @@ static const struct {
     {"scatters", pass_scatters, "add up long scatters in f64"},
     {"expand", pass_expand, "spell out products that are not worth a tile"},
     {"transpose", pass_transpose, "pack the few rows of a product in place of its weights"},
+    {"layouts", pass_layouts, "reduce transposed values in the order of their memory"},
     {"narrow", pass_narrow, "cast f16 and bf16 values before they are stored"},
     {"operands", pass_operands, "leave the operands of products narrow"},
     {"matrices", pass_matrices, "bring together a step's sums over a matrix state"},
@@ -58,11 +59,12 @@ static const struct {
 };
 
 static Pass *const pipeline[] = {
-    pass_primal,     pass_composites, pass_dce,        pass_lengths,   pass_tidy,   pass_columns,
-    pass_invariants, pass_masks,      pass_tidy,       pass_block,     pass_hoist,  pass_dce,
-    pass_sink,       pass_tidy,       pass_invariants, pass_expand,    pass_tidy,   pass_invariants,
-    pass_linear,     pass_totals,     pass_scatters,   pass_transpose, pass_narrow, pass_operands,
-    pass_matrices,   pass_split,      pass_contract,   pass_dce,
+    pass_primal,   pass_composites, pass_dce,        pass_lengths, pass_tidy,
+    pass_columns,  pass_invariants, pass_masks,      pass_tidy,    pass_block,
+    pass_hoist,    pass_dce,        pass_sink,       pass_tidy,    pass_invariants,
+    pass_expand,   pass_tidy,       pass_invariants, pass_linear,  pass_totals,
+    pass_scatters, pass_transpose,  pass_layouts,    pass_narrow,  pass_operands,
+    pass_matrices, pass_split,      pass_contract,   pass_dce,
 };
 
 // Merging comes first, since a rule may need to see that two operands are one.

@@ -19,7 +19,8 @@ typedef struct Policy {
     bool blocks_steps;
     // Products run in register tiles, on packed panels. Those may be narrow, and of integers.
     bool has_register_tiles;
-    bool masks_parts; // see passes/graph/masks.c
+    bool follows_layouts; // see passes/graph/layouts.c
+    bool masks_parts;     // see passes/graph/masks.c
     // A step's product with this many rows for each thread gains nothing from being hoisted or
     // sunk.
     int64_t rows_that_fill_a_tile;

@@ -62,6 +62,17 @@ static Value emit_zip(Emitter *e, const Inst *inst) {
     return result;
 }
 
+static Value emit_pick(Emitter *e, const Inst *inst) {
+    int lanes = inst->in[0]->type.lanes;
+    LLVMValueRef a = value_lanes(e, operand_value(e, inst, 0), 0, lanes),
+                 b = value_lanes(e, operand_value(e, inst, 1), 0, lanes);
+    Value result = new_value(e, inst->type, natural_lanes(e, inst->type));
+    for (int i = 0; i < result.count; i++)
+        result.parts[i] =
+            pick_lanes(e, a, b, inst->order + (ptrdiff_t)i * result.part_lanes, result.part_lanes);
+    return result;
+}
+
 static int variable_terms(const Inst *sum) {
     if (sum->kind == INST_MAP && sum->op == OP_ADD)
         return variable_terms(sum->in[0]) + variable_terms(sum->in[1]);
@@ -304,6 +315,7 @@ static Value emit_inst(Emitter *e, const Inst *inst) {
     case INST_RAMP: return emit_ramp(e, inst->type);
     case INST_EXTRACT: return emit_extract(e, inst);
     case INST_ZIP: return emit_zip(e, inst);
+    case INST_PICK: return emit_pick(e, inst);
     case INST_BUFFER:
         return scalar_value(
             e, dtype, frame_element(e, offsetof(Frame, buffers), pointer_type(e), inst->index));

@@ -1,6 +1,8 @@
 // Loads and stores. No address is marked `inbounds`, as a lane that is masked off may lie anywhere.
 #include "codegen/llvm/emit.h"
 
+#include "codegen/features.h"
+
 #include <string.h>
 
 LLVMValueRef byte_address(Emitter *e, LLVMValueRef base, LLVMValueRef bytes) {
@@ -35,6 +37,7 @@ typedef struct {
     LLVMTypeRef element;
     LLVMValueRef base;
     const Value *offset, *mask;
+    bool has_first_lane;
 } Access;
 
 // Whether the lanes are evenly spaced, and so closely that 32 bits can index a part.
@@ -51,6 +54,7 @@ static Access plan_access(Emitter *e, const Inst *inst, ValueType type, int mask
         .base = operand_value(e, inst, 0)->parts[0],
         .offset = operand_value(e, inst, 1),
         .mask = operand_value(e, inst, mask_at),
+        .has_first_lane = inst->has_first_lane,
     };
     const Value *offset = access.offset;
     if (offset->type.lanes > 1 && !has_short_stride(offset) && offset->part_lanes < access.lanes)
@@ -97,17 +101,25 @@ static LLVMValueRef part_mask(Emitter *e, const Access *access, LLVMValueRef add
     return consecutive && mask == all ? NULL : as_vector(e, access, mask);
 }
 
-// With a stride that only the call knows, a few lanes are quickest one by one.
+// A few lanes that are evenly spaced, but not consecutive, are quickest one by one.
 static bool goes_by_lanes(const Access *access) {
     enum { MOST_LANES = 8 };
-    return access->offset->first && access->offset->scale && !access->mask && access->lanes > 1 &&
+    const Value *offset = access->offset;
+    return offset->first && (offset->scale || (offset->stride != 1 && offset->stride != 0)) &&
+           (!access->mask || access->has_first_lane) && access->lanes > 1 &&
            access->lanes <= MOST_LANES;
 }
 
+// A lane that is masked off takes the first lane's address.
 static LLVMValueRef lane_address(Emitter *e, const Access *access, int lane) {
     const Value *offset = access->offset;
     LLVMValueRef distance =
-        LLVMBuildMul(e->builder, offset->scale, int_constant(e, 64, lane * offset->stride), "");
+        int_constant(e, 64, (int64_t)((uint64_t)lane * (uint64_t)offset->stride));
+    if (offset->scale)
+        distance = LLVMBuildMul(e->builder, offset->scale, distance, "");
+    if (access->mask)
+        distance = LLVMBuildSelect(e->builder, value_lanes(e, access->mask, lane, 1), distance,
+                                   int_constant(e, 64, 0), "");
     return advance(e, access, advance(e, access, access->base, offset->first), distance);
 }
 
@@ -123,13 +135,37 @@ static LLVMValueRef load_by_lanes(Emitter *e, const Access *access, int first) {
 }
 
 static void store_by_lanes(Emitter *e, const Access *access, int first, LLVMValueRef part) {
-    for (int lane = 0; lane < access->lanes; lane++)
+    for (int lane = access->lanes - 1; lane >= 0; lane--)
         LLVMSetAlignment(LLVMBuildStore(e->builder, take_lanes(e, part, lane, 1),
                                         lane_address(e, access, first + lane)),
                          dtype_bytes(access->dtype));
 }
 
+// Every second element, or each in reverse, is picked from the vectors at the two ends of the run.
+static bool is_close_run(const Access *access) {
+    const Value *offset = access->offset;
+    return offset->first && !offset->scale && (offset->stride == 2 || offset->stride == -1) &&
+           !access->mask && access->lanes > 1;
+}
+
+static LLVMValueRef load_close_run(Emitter *e, const Access *access, int first) {
+    int lanes = access->lanes, *order = NEW_ARRAY(e->job, int, lanes);
+    bool is_reversed = access->offset->stride < 0;
+    LLVMValueRef lowest = lane_address(e, access, is_reversed ? first + lanes - 1 : first), ends[2];
+    for (int i = 0; i < 2; i++) {
+        LLVMValueRef skipped = int_constant(e, 64, i && !is_reversed ? lanes - 1 : 0);
+        ends[i] = LLVMBuildLoad2(e->builder, vector_type(access->element, lanes),
+                                 advance(e, access, lowest, skipped), "");
+        LLVMSetAlignment(ends[i], dtype_bytes(access->dtype));
+    }
+    for (int i = 0; i < lanes; i++)
+        order[i] = is_reversed ? lanes - 1 - i : 2 * i + (2 * i >= lanes);
+    return pick_lanes(e, ends[0], ends[1], order, lanes);
+}
+
 static LLVMValueRef load_part(Emitter *e, const Access *access, int first) {
+    if (is_close_run(access))
+        return load_close_run(e, access, first);
     if (goes_by_lanes(access))
         return load_by_lanes(e, access, first);
     LLVMValueRef address = part_address(e, access, first);
@@ -172,20 +208,49 @@ Value emit_load_words(Emitter *e, const Inst *inst) {
     return result;
 }
 
+// How many lanes a constant mask turns on, if those are its first; else 0.
+static int leading_lanes(LLVMValueRef mask) {
+    int count = 0;
+    for (int i = 0; LLVMIsConstant(mask) && i < lanes_of(mask); i++) {
+        LLVMValueRef lane = LLVMGetAggregateElement(mask, (unsigned)i);
+        if (!lane || !LLVMIsAConstantInt(lane) || (!LLVMIsNull(lane) && count++ != i))
+            return 0;
+    }
+    return count;
+}
+
+// On many processors a masked store takes as long as ten plain ones.
+static void store_in_pieces(Emitter *e, const Access *access, LLVMValueRef address,
+                            LLVMValueRef part, int count) {
+    for (int piece = access->lanes / 2, done = 0; piece > 0; piece /= 2) {
+        if (!(count & piece))
+            continue;
+        LLVMValueRef place = advance(e, access, address, int_constant(e, 64, done));
+        LLVMSetAlignment(LLVMBuildStore(e->builder, take_lanes(e, part, done, piece), place),
+                         dtype_bytes(access->dtype));
+        done += piece;
+    }
+}
+
 static void store_part(Emitter *e, const Access *access, int first, LLVMValueRef part) {
     LLVMValueRef address = part_address(e, access, first);
     LLVMValueRef mask = part_mask(e, access, address, first);
     int alignment = dtype_bytes(access->dtype);
     if (!mask)
         LLVMSetAlignment(LLVMBuildStore(e->builder, part, address), alignment);
+    else if (lanes_of(address) == 1 && leading_lanes(mask) && !target_features(e->target).avx512)
+        store_in_pieces(e, access, address, part, leading_lanes(mask));
     else if (!LLVMIsNull(mask))
         masked_store(e, as_vector(e, access, part), address, alignment, mask);
 }
 
+// Lanes that go one by one go from the last down, so that the first has the last word at its
+// address.
 void emit_store(Emitter *e, const Inst *inst) {
     const Value *value = operand_value(e, inst, 2);
     Access access = plan_access(e, inst, value->type, 3);
-    for (int first = 0; first < value->type.lanes; first += access.lanes) {
+    for (int done = 0; done < value->type.lanes; done += access.lanes) {
+        int first = goes_by_lanes(&access) ? value->type.lanes - access.lanes - done : done;
         LLVMValueRef part = value_lanes(e, value, first, access.lanes);
         if (access.dtype == DTYPE_BOOL)
             part = LLVMBuildZExt(e->builder, part, value_type(e, DTYPE_U8, access.lanes), "");

@@ -64,14 +64,23 @@ static LLVMValueRef join(Emitter *e, LLVMValueRef low, LLVMValueRef high) {
     return insert(e, insert(e, blank, low, 0), high, 1);
 }
 
+LLVMValueRef pick_lanes(Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *order, int lanes) {
+    if (lanes == 1)
+        return take_lanes(e, *order < lanes_of(a) ? a : b, *order % lanes_of(a), 1);
+    LLVMValueRef *items = NEW_ARRAY(e->job, LLVMValueRef, lanes);
+    for (int i = 0; i < lanes; i++)
+        items[i] = int_constant(e, 32, order[i]);
+    return LLVMBuildShuffleVector(e->builder, a, b, LLVMConstVector(items, lanes), "");
+}
+
 LLVMValueRef zip_lanes(Emitter *e, LLVMValueRef even, LLVMValueRef odd) {
     int lanes = lanes_of(even);
     if (lanes == 1)
         return join(e, even, odd);
-    LLVMValueRef *order = NEW_ARRAY(e->job, LLVMValueRef, 2 * lanes);
+    int *order = NEW_ARRAY(e->job, int, 2 * lanes);
     for (int i = 0; i < 2 * lanes; i++)
-        order[i] = int_constant(e, 32, i / 2 + i % 2 * lanes);
-    return LLVMBuildShuffleVector(e->builder, even, odd, LLVMConstVector(order, 2 * lanes), "");
+        order[i] = i / 2 + i % 2 * lanes;
+    return pick_lanes(e, even, odd, order, 2 * lanes);
 }
 
 LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes) {

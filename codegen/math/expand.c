@@ -14,10 +14,17 @@ static Inst *(*const BINARY[OP_COUNT])(Math *, Inst *, Inst *) = {
     [OP_MIN] = math_min,           [OP_MAX] = math_max,
 };
 
+// An angle that has been limited, and the block that has done it.
+typedef struct {
+    Angle angle;
+    const Block *block;
+} Limited;
+
 typedef struct {
     const LoopProgram *from;
     LoopFunction **functions; // by the place of the original
     Inst **copies;            // by the id of the original
+    Limited *angles;          // likewise
 } Expansion;
 
 static LoopFunction *copy_of_function(const Expansion *expansion, const LoopFunction *original) {
@@ -57,9 +64,13 @@ static Inst *expand_inst(Math *m, const Inst *inst) {
 }
 
 // Only the original shows how large its angle `x` can be.
-static Inst *expand_periodic(Math *m, const Inst *original, Inst *x) {
-    Angle angle = is_small_angle(original->in[0]) ? (Angle){x, NULL} : math_limit_angle(m, x);
-    return (original->op == OP_SIN ? math_sin : math_cos)(m, angle);
+static Inst *expand_periodic(Expansion *expansion, Math *m, const Inst *original, Inst *x) {
+    Limited *known = &expansion->angles[original->in[0]->id];
+    if (known->block != m->builder.block)
+        *known =
+            (Limited){is_small_angle(original->in[0]) ? (Angle){x, NULL} : math_limit_angle(m, x),
+                      m->builder.block};
+    return (original->op == OP_SIN ? math_sin : math_cos)(m, known->angle);
 }
 
 static void expand_block(Expansion *expansion, Math m, const Block *block) {
@@ -72,7 +83,8 @@ static void expand_block(Expansion *expansion, Math m, const Block *block) {
             model.in[i] = inst->in[i] ? expansion->copies[inst->in[i]->id] : NULL;
         bool is_periodic = inst->kind == INST_MAP && (inst->op == OP_SIN || inst->op == OP_COS);
         Inst *copy = expansion->copies[inst->id] =
-            is_periodic ? expand_periodic(&m, inst, model.in[0]) : expand_inst(&m, &model);
+            is_periodic ? expand_periodic(expansion, &m, inst, model.in[0])
+                        : expand_inst(&m, &model);
         expand_block(expansion, math_within(&m, &copy->body), &inst->body);
         expand_block(expansion, math_within(&m, &copy->otherwise), &inst->otherwise);
     }
@@ -84,7 +96,8 @@ LoopProgram *math_expand(const LoopProgram *program, const Target *target) {
     copy->inst_count = 0;
     copy->functions = (__typeof__(copy->functions)){0};
     Expansion expansion = {program, NEW_ARRAY(job, LoopFunction *, program->functions.count),
-                           NEW_ARRAY(job, Inst *, program->inst_count)};
+                           NEW_ARRAY(job, Inst *, program->inst_count),
+                           NEW_ARRAY(job, Limited, program->inst_count)};
     FOR_EACH (function, program->functions) {
         // Expanding may add callees, which must come first.
         Block body = {0};

@@ -36,16 +36,22 @@ static Inst *exp_in_range(Math *m, Inst *x) {
     return mul(m, one_plus_polynomial(m, reduced.r, &EXP_CENTRED), power);
 }
 
-// Multiplies by each half of 2^n in turn, so it also gives subnormal numbers, 0 and inf. At the
-// lower limit one half is 0, which spares the processor an underflow for a masked logit.
+// Multiplies by each half of 2^n in turn, so it also gives subnormal numbers, 0 and inf. The offset
+// of n is twice the bias.
+static Inst *scaled_in_halves(Math *m, Inst *x, Nearest n) {
+    Inst *half = shift(m, MACHINE_SHR, n.bits, 1);
+    Inst *partly = mul(m, x, power_of_two(m, half));
+    return mul(m, partly, power_of_two(m, sub(m, n.bits, half)));
+}
+
+// At the lower limit one half of 2^n is 0, which spares the processor an underflow for a masked
+// logit.
 static Inst *exp_anywhere(Math *m, Inst *x) {
     int bias = format_of(x).bias;
     x = clamp(m, x, -2 * bias * M_LN2, (bias + 2) * M_LN2);
     Nearest n = nearest_product(m, x, M_LOG2E, 2 * bias);
     Inst *r = subtract_multiple(m, x, n.value, &LN2_PIECES);
-    Inst *half = shift(m, MACHINE_SHR, n.bits, 1);
-    Inst *partly = mul(m, one_plus_polynomial(m, r, &EXP_CENTRED), power_of_two(m, half));
-    return mul(m, partly, power_of_two(m, sub(m, n.bits, half)));
+    return scaled_in_halves(m, one_plus_polynomial(m, r, &EXP_CENTRED), n);
 }
 
 // Both ways give the same bits where both are right.
@@ -64,6 +70,14 @@ Inst *math_exp(Math *m, Inst *x) {
         return exp_by_bits(m, x);
     Reduced reduced = reduce_for_scale(m, x);
     return scale(m, one_plus_polynomial(m, reduced.r, &EXP_CENTRED), reduced.n.value);
+}
+
+Inst *math_exp2(Math *m, Inst *x) {
+    int bias = format_of(x).bias;
+    x = clamp(m, x, -2 * bias, bias + 2);
+    Nearest n = nearest_product(m, x, 1, 2 * bias);
+    Inst *r = mul(m, sub(m, x, n.value), real(m, x, M_LN2));
+    return scaled_in_halves(m, one_plus_polynomial(m, r, &EXP_CENTRED), n);
 }
 
 // (2 expm1(r) + 2 - 2^(1 - n)) * 2^(n - 1). The twos keep both powers finite, and cost nothing.

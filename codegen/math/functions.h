@@ -7,6 +7,7 @@
 
 // exponential.c
 Inst *math_exp(Math *m, Inst *x);
+Inst *math_exp2(Math *m, Inst *x); // for pow; it is exact for a whole x
 Inst *math_expm1(Math *m, Inst *x);
 Inst *math_sigmoid(Math *m, Inst *x);
 Inst *math_tanh(Math *m, Inst *x);

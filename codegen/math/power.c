@@ -155,5 +155,7 @@ static Inst *integer_pow(Math *m, Inst *x, Inst *y) {
 }
 
 Inst *math_pow(Math *m, Inst *x, Inst *y) {
-    return dtype_is_float(x->type.dtype) ? float_pow(m, x, y) : integer_pow(m, x, y);
+    if (!dtype_is_float(x->type.dtype))
+        return integer_pow(m, x, y);
+    return constant_of(x) && constant_of(x)->value.real == 2 ? math_exp2(m, y) : float_pow(m, x, y);
 }

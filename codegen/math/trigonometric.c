@@ -13,10 +13,13 @@ static Inst *remainder_of(Math *m, Inst *x, Inst *n) {
     return cast_to(m, r, x->type.dtype);
 }
 
-// sin(x + quarter_turns * pi / 2)
+// sin(x + quarter_turns * pi / 2). The turns come in late, so that sin(x) and cos(x) share the
+// rest.
 static Inst *turned_sine(Math *m, Angle angle, int quarter_turns) {
     Inst *x = angle.radians;
-    Nearest n = nearest_product(m, x, M_2_PI, quarter_turns);
+    Nearest n = nearest_product(m, x, M_2_PI, 0);
+    if (quarter_turns)
+        n.bits = add(m, n.bits, integer(m, n.bits, quarter_turns));
     if (angle.quarters)
         n.bits = add(m, n.bits, angle.quarters);
     Inst *r = remainder_of(m, x, n.value);

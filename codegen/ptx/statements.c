@@ -129,6 +129,7 @@ static void print_statement(Printer *p, const Inst *inst) {
     case INST_PREFETCH: c_print_prefetch(p, inst); break;
     case INST_ARGUMENT:
     case INST_ZIP:
+    case INST_PICK:
     case INST_LOAD_WORDS:
     case INST_FLOAT_MODE:
     case INST_CALL: job_fail(p->job, FAILURE_INTERNAL, "instruction %d is not for a GPU", inst->id);

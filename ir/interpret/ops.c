@@ -179,12 +179,12 @@ static Scalar sum_of(const Array *a, const Array *b) {
     return (Scalar){.integer = (int64_t)sum};
 }
 
-static Scalar extreme_of(const Array *array, bool greatest) {
+static Scalar combined(const Array *array, Op reduction) {
     DType dtype = array->dtype;
-    Scalar in[3] = {greatest ? dtype_lowest(dtype) : dtype_highest(dtype)};
+    Scalar in[3] = {reduction_identity(reduction, dtype)};
     FOR_EACH_INDEX (index, array->dims) {
         in[1] = array_get(array, &index);
-        in[0] = interpret_scalar(greatest ? OP_MAX : OP_MIN, dtype, dtype, in);
+        in[0] = interpret_scalar(reduction_combiner(reduction), dtype, dtype, in);
     }
     return in[0];
 }
@@ -202,8 +202,7 @@ static Array reduce(Run *run, const Node *node) {
         if (first >= 0 && out.dims.at[first] > 1)
             terms = part_of(terms, first, index.at[first], run_size(run, node->attr.size));
         array_set(&out, &index,
-                  node->op == OP_SUM ? sum_of(&terms, NULL)
-                                     : extreme_of(&terms, node->op == OP_AMAX));
+                  node->op == OP_SUM ? sum_of(&terms, NULL) : combined(&terms, node->op));
     }
     return out;
 }
@@ -259,6 +258,7 @@ void run_node(Run *run, const Node *node) {
     case OP_GATHER: *out = gather(run, node); break;
     case OP_SCATTER_ADD: *out = scatter_add(run, node); break;
     case OP_SUM:
+    case OP_PROD:
     case OP_AMAX:
     case OP_AMIN: *out = reduce(run, node); break;
     case OP_DOT: *out = dot(run, node); break;

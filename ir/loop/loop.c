@@ -83,6 +83,15 @@ Inst *loop_zip(LoopBuilder *builder, Inst *even, Inst *odd) {
                                         .in = {even, odd}});
 }
 
+Inst *loop_pick(LoopBuilder *builder, Inst *a, Inst *b, const int *order, int lanes) {
+    return loop_append(
+        builder, &(Inst){.kind = INST_PICK,
+                         .type = {a->type.dtype, lanes},
+                         .in_count = 2,
+                         .in = {a, b},
+                         .order = job_copy(builder->program->job, order, lanes, sizeof *order)});
+}
+
 // Gives the instruction the lanes of its widest operand, and splats the others.
 static Inst *append_lanewise(LoopBuilder *builder, Inst model) {
     for (int i = 0; i < model.in_count; i++)

@@ -70,10 +70,14 @@ struct Inst {
     // its lanes have one seed and stream, and consecutive positions from a multiple of
     // DRAWS_A_BLOCK.
     bool aligned;
+    // Of a gather or a scatter: its mask has lane 0, and the lanes that it turns off may load
+    // anything.
+    bool has_first_lane;
     bool is_small;         // of a scalar i64: 32 bits hold it, with room to spare
     bool may_flush;        // of a product's fma: it may use vectors that always flush subnormals
     bool is_interruptible; // of a loop: it ends early once Frame.interrupted is set
     Scalar value;
+    const int *order; // of a pick
     Block body, otherwise;
     const LoopFunction *callee;
     const char *comment; // for readers of the printed form, or NULL
@@ -127,6 +131,7 @@ Inst *loop_splat(LoopBuilder *builder, Inst *x, int lanes); // x itself, if it h
 Inst *loop_ramp(LoopBuilder *builder, ValueType type);
 Inst *loop_extract(LoopBuilder *builder, Inst *x, int first, int lanes);
 Inst *loop_zip(LoopBuilder *builder, Inst *even, Inst *odd);
+Inst *loop_pick(LoopBuilder *builder, Inst *a, Inst *b, const int *order, int lanes);
 
 // These splat a scalar operand that meets a vector.
 Inst *loop_map(LoopBuilder *builder, Op op, Inst *const *operands); // any but cast

@@ -47,6 +47,10 @@ static void print_head(Printer *printer, const Inst *inst) {
         text_print(text, "%s", i ? ", " : " ");
         print_operand(printer, inst->in[i]);
     }
+    for (int i = 0; inst->order && i < inst->type.lanes; i++)
+        text_print(text, " #%d", inst->order[i]);
+    if (inst->has_first_lane)
+        text_print(text, " has_first_lane");
     if (inst->aligned)
         text_print(text, " aligned");
     if (inst_is(inst, HAS_INDEX) && !(inst->kind == INST_FOR && inst->in_count > 2))

@@ -82,6 +82,9 @@ static bool is_typed(const Inst *inst) {
     case INST_ZIP:
         return same_type(in[0]->type, in[1]->type) &&
                has_type(inst, in[0]->type.dtype, 2 * in[0]->type.lanes);
+    case INST_PICK:
+        return same_type(in[0]->type, in[1]->type) && in[0]->type.lanes > 1 &&
+               inst->type.dtype == in[0]->type.dtype && inst->type.lanes > 1 && inst->order;
     case INST_SCRATCH:
     case INST_PREPARED: return has_type(in[0], DTYPE_I64, 1);
     case INST_LOAD: return access_is_typed(inst, 2, inst->type);

@@ -4,7 +4,7 @@
 #include "passes/cpu/cpu.h"
 #include "support/memory.h"
 
-enum { MOST_IN_REGISTERS = 32 }; // buffers, of a cache line each
+enum { MOST_IN_REGISTERS = 32 }; // buffers, of a cache line or two each
 
 // Streams this many bytes apart, or a multiple of it, crowd into a few sets of a cache.
 enum { CROWDING_STRIDE = 1024 };
@@ -66,7 +66,8 @@ typedef struct {
 // With its state in a register, a tiny recurrence never waits for memory. The state of a scan over
 // blocks of steps is seldom touched, so it gets no register.
 static bool suits_registers(const Buffer *buffer, const Size *bytes) {
-    return buffer->in_place && !buffer->scan->scan->attr.block && size_is(bytes, CACHE_LINE);
+    return buffer->in_place && !buffer->scan->scan->attr.block && size_is_constant(bytes) &&
+           bytes->constant > 0 && bytes->constant <= 2 * (int64_t)CACHE_LINE;
 }
 
 static void place(Placing *placing, const Item *kernel, Buffer *buffer) {

@@ -46,8 +46,29 @@ static void enter_tiles(Lowering *lowering, TiledAxes tiled_axes) {
     bind_tile(lowering, tiled_axes, number);
 }
 
+// Lanes that are masked off are computed too, and must not hold what makes that slow.
+static void clear_registers(Lowering *lowering, const Item *kernel) {
+    LoopBuilder *builder = &lowering->builder;
+    bool *is_clear = NEW_ARRAY(lowering->job, bool, lowering->schedule->buffers.count);
+    Stages stages = item_stages(lowering->job, kernel);
+    FOR_EACH (stage, stages) {
+        FOR_EACH (access, stage->accesses) {
+            const Buffer *buffer = access->place.buffer;
+            if (buffer->space != MEMORY_REGISTERS || !stage->nest.tail_masked ||
+                is_clear[buffer->id])
+                continue;
+            is_clear[buffer->id] = true;
+            ValueType type = {buffer->dtype,
+                              (int)buffer->bytes->constant / dtype_bytes(buffer->dtype)};
+            loop_store(builder, lower_address(lowering, buffer), loop_index(builder, 0),
+                       loop_const(builder, type, (Scalar){0}), NULL);
+        }
+    }
+}
+
 static void lower_kernel(Lowering *lowering, const Item *kernel) {
     Outside outside = enter(lowering, lowering->builder.block);
+    clear_registers(lowering, kernel);
     if (kernel->tiled_axes.count)
         enter_tiles(lowering, kernel->tiled_axes);
     else

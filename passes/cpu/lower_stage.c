@@ -49,6 +49,43 @@ static void lower_plain_loop(Lowering *lowering, int depth, Inst *begin, Inst *e
     leave(lowering, outside);
 }
 
+// Without a loop, a state that fills one vector has a fixed place, and so can stay in a register.
+static bool runs_once(const LoopNest *nest, bool is_tail) {
+    const Level *level = &nest->levels[nest->lane_level];
+    const TiledAxis *tiled = level->axis->tiled;
+    bool is_alone = is_tail ? !nest->lanes : !nest->tail_lanes;
+    bool has_any = size_at_most(size_constant(level->length->pool, 1), level->length) ||
+                   (tiled && level->length == tiled->length && !size_is(tile_count(tiled), 1));
+    return is_alone && has_any && !nest->alternates &&
+           most_points(level) <= (is_tail ? nest->tail_lanes : nest->lanes);
+}
+
+static Outside enter_lanes(Lowering *lowering, int depth, Inst *begin, Inst *end) {
+    if (runs_once(&lowering->stage->nest, lowering->in_tail)) {
+        Outside outside = enter(lowering, lowering->builder.block);
+        bind_variable(lowering, lowering->lane_variable, begin);
+        VEC_LAST(lowering->bindings).in_tile = lowering->lane_level->begin;
+        return outside;
+    }
+    Inst *loop = loop_for(&lowering->builder, begin, end, lowering->lanes);
+    allow_interruption(lowering, loop, depth);
+    Outside outside = enter(lowering, &loop->body);
+    bind_variable(lowering, lowering->lane_variable,
+                  lowering->in_tail ? loop : panel_position(lowering, loop));
+    return outside;
+}
+
+// In the tail. It is a constant where it can be, since a mask that is known may be done without.
+static Inst *points_left(Lowering *lowering, Inst *end) {
+    const LoopNest *nest = &lowering->stage->nest;
+    const Size *length = lowering->lane_level->length;
+    int64_t left = nest->lanes ? length->constant % nest->lanes : length->constant;
+    if (size_is_constant(length) && left <= nest->tail_lanes)
+        return loop_index(&lowering->builder, left);
+    return loop_binary(&lowering->builder, OP_SUB, end,
+                       lower_size(lowering, lowering->lane_variable->size));
+}
+
 static void lower_lane_loop(Lowering *lowering, int depth, Inst *begin, Inst *end, bool is_tail) {
     LoopBuilder *builder = &lowering->builder;
     const LoopNest *nest = &lowering->stage->nest;
@@ -56,14 +93,9 @@ static void lower_lane_loop(Lowering *lowering, int depth, Inst *begin, Inst *en
     lowering->lane_variable = nest->levels[depth].axis->position;
     lowering->lanes = is_tail ? nest->tail_lanes : nest->lanes;
     lowering->in_tail = is_tail;
-    Inst *loop = loop_for(builder, begin, end, lowering->lanes);
-    allow_interruption(lowering, loop, depth);
-    Outside outside = enter(lowering, &loop->body);
-    bind_variable(lowering, lowering->lane_variable,
-                  is_tail ? loop : panel_position(lowering, loop));
+    Outside outside = enter_lanes(lowering, depth, begin, end);
     if (is_tail && nest->tail_masked) {
-        Inst *left =
-            loop_binary(builder, OP_SUB, end, lower_size(lowering, lowering->lane_variable->size));
+        Inst *left = points_left(lowering, end);
         Inst *lane = loop_ramp(builder, (ValueType){DTYPE_I32, lowering->lanes});
         lowering->mask = loop_binary(builder, OP_LT, lane, loop_cast(builder, left, DTYPE_I32));
     }
@@ -134,10 +166,9 @@ static void lower_row_loops(Lowering *lowering, int depth, Inst *begin, Inst *en
     leave(lowering, outside);
 }
 
-// With transposed loads, the vectors go along a band of a few rows, so that the stores are streams.
 static void enter_band(Lowering *lowering) {
     const LoopNest *nest = &lowering->stage->nest;
-    const Level *rows = &nest->levels[nest->count - 1];
+    const Level *rows = &nest->levels[nest->banded_level];
     Inst **band = on_cpu(lowering)->band;
     band[0] = lower_size(lowering, rows->begin);
     band[1] = lower_size(lowering, size_add(rows->begin, rows->length));
@@ -154,9 +185,9 @@ static void lower_level(Lowering *lowering, int depth) {
     int64_t piece = !block && innermost && may_run_for_hours(lowering, level) ? LONG_WORK : block;
     Outside outside = piece ? enter_pieces(lowering, &begin, &end, piece)
                             : enter(lowering, lowering->builder.block);
-    if (nest->transposed.count && depth == nest->lane_level)
+    if (nest->has_bands && depth == nest->band_around)
         enter_band(lowering);
-    if (nest->transposed.count && innermost) {
+    if (nest->has_bands && depth == nest->banded_level) {
         begin = on_cpu(lowering)->band[0];
         end = on_cpu(lowering)->band[1];
     }

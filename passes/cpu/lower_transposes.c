@@ -6,44 +6,77 @@
 
 #include <string.h>
 
-enum { LARGEST_SIDE = 16 };
+enum { LARGEST_SIDE = 16, PIECE_BYTES = 16 };
 
 static const Level *innermost(const Lowering *lowering) {
     return &lowering->stage->nest.levels[lowering->stage->nest.count - 1];
 }
 
+// Shuffles are quickest within pieces of a register, so the squares are of that size, and a
+// register holds a row of several.
+static int piece_lanes(const Lowering *lowering, const Transposed *group) {
+    int most = PIECE_BYTES / dtype_bytes(group->loads[0]->place.buffer->dtype);
+    return most < lowering->stage->nest.side ? most : lowering->stage->nest.side;
+}
+
+// In each piece, one half of a's lanes in turn with the same half of b's.
+static Inst *interleave(LoopBuilder *builder, Inst *a, Inst *b, int piece, int half) {
+    int lanes = a->type.lanes, order[LARGEST_SIDE];
+    for (int i = 0; i < lanes; i++)
+        order[i] = i % 2 * lanes + i / piece * piece + half * piece / 2 + i % piece / 2;
+    return loop_pick(builder, a, b, order, lanes);
+}
+
 // Each round interleaves the first half of the rows with the second.
-static void transpose(LoopBuilder *builder, Inst **rows, int side) {
-    for (int round = 1; round < side; round *= 2) {
+static void transpose(LoopBuilder *builder, Inst **rows, int piece) {
+    for (int round = 1; round < piece; round *= 2) {
         Inst *next[LARGEST_SIDE];
-        for (int i = 0; i < side; i += 2) {
-            Inst *both = loop_zip(builder, rows[i / 2], rows[(i + side) / 2]);
-            next[i] = loop_extract(builder, both, 0, side);
-            next[i + 1] = loop_extract(builder, both, side, side);
-        }
-        memcpy(rows, next, (size_t)side * sizeof(Inst *));
+        for (int i = 0; i < piece; i++)
+            next[i] = interleave(builder, rows[i / 2], rows[(i + piece) / 2], piece, i % 2);
+        memcpy(rows, next, (size_t)piece * sizeof(Inst *));
     }
 }
 
-// For the lanes from `lane` on, and the elements from `element` on.
-static void move_square(Lowering *lowering, const Transposed *group, Inst *tile, Inst *lane,
-                        Inst *element) {
+typedef struct {
+    Inst *address, *first, *stride; // the lanes' elements are a stride apart
+    int piece;
+} Source;
+
+// One row of each of the squares that lie side by side in so many lanes.
+static Inst *load_pieces(Lowering *lowering, const Source *source, int row, int lanes) {
     LoopBuilder *builder = &lowering->builder;
-    int side = lowering->stage->nest.side;
-    const Size *first = place_offset(lowering->schedule->sizes, group->loads[0]->place);
-    Inst *stride = lower_size(lowering, size_stride(first, lowering->lane_variable));
+    if (lanes == source->piece) {
+        Inst *distance = index_op(lowering, OP_MUL, source->stride, row);
+        return loop_load(builder, source->address,
+                         loop_binary(builder, OP_ADD, source->first, distance), lanes, NULL);
+    }
+    int order[LARGEST_SIDE];
+    for (int i = 0; i < lanes; i++)
+        order[i] = i;
+    Inst *low = load_pieces(lowering, source, row, lanes / 2);
+    return loop_pick(builder, low, load_pieces(lowering, source, row + lanes / 2, lanes / 2), order,
+                     lanes);
+}
+
+// For the lanes from `lane` on, and a piece's worth of elements from `element` on.
+static void move_squares(Lowering *lowering, const Transposed *group, Inst *tile, Inst *lane,
+                         Inst *element) {
+    LoopBuilder *builder = &lowering->builder;
+    Place place = group->loads[0]->place;
+    const Size *first = place_offset(lowering->schedule->sizes, place);
+    Source source = {.address = lower_address(lowering, place.buffer),
+                     .stride = lower_size(lowering, size_stride(first, lowering->lane_variable)),
+                     .piece = piece_lanes(lowering, group)};
     Inst *from = loop_binary(builder, OP_ADD, lower_size(lowering, first), element),
          *rows[LARGEST_SIDE];
-    from = loop_binary(builder, OP_ADD, from, loop_binary(builder, OP_MUL, lane, stride));
-    for (int i = 0; i < side; i++) {
-        Inst *offset = loop_binary(builder, OP_ADD, from, index_op(lowering, OP_MUL, stride, i));
-        rows[i] = loop_load(builder, lower_address(lowering, group->loads[0]->place.buffer), offset,
-                            side, NULL);
-    }
-    transpose(builder, rows, side);
+    source.first =
+        loop_binary(builder, OP_ADD, from, loop_binary(builder, OP_MUL, lane, source.stride));
+    for (int i = 0; i < source.piece; i++)
+        rows[i] = load_pieces(lowering, &source, i, lowering->stage->nest.side);
+    transpose(builder, rows, source.piece);
     Inst *to =
         loop_binary(builder, OP_ADD, index_op(lowering, OP_MUL, element, lowering->lanes), lane);
-    for (int i = 0; i < side; i++)
+    for (int i = 0; i < source.piece; i++)
         loop_store(builder, tile, index_op(lowering, OP_ADD, to, (int64_t)i * lowering->lanes),
                    rows[i], NULL);
 }
@@ -53,13 +86,11 @@ static void fill_by_squares(Lowering *lowering, const Transposed *group, Inst *t
     int side = lowering->stage->nest.side;
     Outside outside = enter(lowering, builder->block);
     bind_variable(lowering, innermost(lowering)->axis->position, begin);
-    Inst *zero = loop_index(builder, 0),
-         *elements = loop_index(builder, (int64_t)side * group->run);
-    Inst *lane = loop_for(builder, zero, loop_index(builder, lowering->lanes), side);
+    Inst *lane =
+        loop_for(builder, loop_index(builder, 0), loop_index(builder, lowering->lanes), side);
     enter(lowering, &lane->body);
-    Inst *element = loop_for(builder, zero, elements, side);
-    enter(lowering, &element->body);
-    move_square(lowering, group, tile, lane, element);
+    for (int element = 0; element < side * group->run; element += piece_lanes(lowering, group))
+        move_squares(lowering, group, tile, lane, loop_index(builder, element));
     leave(lowering, outside);
 }
 

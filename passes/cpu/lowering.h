@@ -14,7 +14,7 @@ typedef struct {
     // The stage being lowered.
     Inst **sums;   // by product: where its sums for the rows at hand are
     Inst **tiles;  // by group of transposed loads: likewise
-    Inst *band[2]; // where the rows at hand of those begin and end
+    Inst *band[2]; // where the band at hand begins and ends
     Inst *row_in_tile;
     bool is_usual; // none of the stage's rare conditions holds here
     int branch;    // on the stage's skip: which operand its selects give here; 0 outside

@@ -110,6 +110,7 @@ static SchedulePass *const passes[] = {
 const Policy cpu_policy = {
     .blocks_steps = true,
     .has_register_tiles = true,
+    .follows_layouts = true,
     .rows_that_fill_a_tile = 8,
     .part_length = part_length,
     .flushes_subnormals = true,

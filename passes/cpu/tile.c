@@ -11,6 +11,7 @@ enum {
     LEAST_COLUMNS = 256, // that keep a stream of memory going
     PIECE_OF_A_ROW = 64, // the least that a thread takes of one
     FEW_STREAMS = 4,     // a cache set holds those that are read, and as many that are written
+    TURNED_ROWS = 16,    // that make a cache line of each column
     HEAVY_STAGE = 40,    // it gains more from whole vectors than it loses by more streams
     PLENTY = 8,          // with this many tiles a thread, one more or less matters little
 };
@@ -24,7 +25,9 @@ typedef struct {
 int axis_granule(const Target *target, AxisRole role) {
     if (role.columns)
         return target_lanes(target, DTYPE_F32);
-    return !role.lanes ? 1 : role.streams ? FEW_STREAMS : PIECE_OF_A_ROW;
+    return !role.lanes    ? (role.turns ? TURNED_ROWS : 1)
+           : role.streams ? FEW_STREAMS
+                          : PIECE_OF_A_ROW;
 }
 
 bool panels_overflow(const Target *target, Stages stages) {
@@ -95,12 +98,15 @@ static void fit_cache(const Tiling *tiling, TiledAxis *tiled, AxisRole role) {
     if (budget == 0 || role.columns)
         return;
     if (role.streams && !role.rows) {
-        tiled->tile = size_min(tiled->tile,
-                               size_constant(tiling->schedule->sizes, most_streams(tiling, role)));
+        const Size *most = size_constant(tiling->schedule->sizes, most_streams(tiling, role));
+        tiled->tile = size_is_constant(tiled->tile) ? size_min(tiled->tile, most) : most;
         return;
     }
     int64_t multiple = role.rows ? ROW_MULTIPLE : axis_granule(tiling->schedule->target, role);
-    double least = role.rows ? LEAST_ROWS : role.lanes ? LEAST_COLUMNS : 1;
+    double least = role.rows    ? LEAST_ROWS
+                   : role.lanes ? LEAST_COLUMNS
+                   : role.turns ? (double)multiple
+                                : 1;
     double most =
         fmin(fmax(least, size_estimate(tiled->tile) * budget / footprint(tiling)), INT32_MAX);
     int64_t tile = (int64_t)most / multiple * multiple,
@@ -124,7 +130,8 @@ static void share_out(const Tiling *tiling, TiledAxis *tiled, AxisRole role) {
     const Size *one = size_constant(tiling->schedule->sizes, 1);
     const Size *count = size_max(one, size_ceiling(tile_count(tiled)));
     double plenty = PLENTY * (double)threads;
-    if (size_is_constant(count) && (double)count->constant >= plenty)
+    bool is_least = size_is(tiled->tile, axis_granule(tiling->schedule->target, role));
+    if (is_least || (size_is_constant(count) && (double)count->constant >= plenty))
         return;
     count = size_round_up(count, others >= plenty ? 1 : threads / gcd(threads, (int64_t)others));
     if (size_is(count, 1))

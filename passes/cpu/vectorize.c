@@ -11,6 +11,7 @@ enum {
     TRANSPOSE_COST = 4,
     HORIZONTAL_COST = 16,
     LONG_CHAIN_COST = 12,
+    LIGHT_COST = 24,
     MOST_UNROLLED_COST = 1200
 };
 
@@ -97,6 +98,20 @@ static bool pays_for_spills(const Stage *stage, const Level *level) {
     return chains == 1;
 }
 
+// A light reduction waits for its sums, unless it has many. Each vector takes a register for every
+// sum and for every value that its innermost loop does not change, and one to work in.
+static bool waits_for_sums(const Nesting *nesting, const Level *level) {
+    const Stage *stage = nesting->stage;
+    unsigned innermost = stage->nest.levels[stage->nest.count - 1].axes;
+    int registers = 1;
+    FOR_EACH (effect, stage->effects)
+        registers += effect->kind == EFFECT_REDUCE;
+    FOR_EACH (term, stage->terms)
+        registers += term->axes & level->axes && !(term->axes & innermost);
+    return stage_reduces(stage) && stage_cost(stage) <= LIGHT_COST &&
+           4 * (registers + 1) <= nesting->schedule->target->vector_registers;
+}
+
 // How many vectors are computed side by side, so that each hides the others' latency.
 static int unrolling(const Nesting *nesting, const Level *level) {
     if (nesting->stage->nest.transposed.count)
@@ -105,7 +120,9 @@ static int unrolling(const Nesting *nesting, const Level *level) {
         if (!nesting->stage->products.count && is_gathered(nesting, offset, level))
             return 1;
     bool has_room = nesting->schedule->target->vector_registers >= 32;
-    int unroll = has_room || pays_for_spills(nesting->stage, level) ? 4 : 2;
+    int unroll =
+        has_room || pays_for_spills(nesting->stage, level) || waits_for_sums(nesting, level) ? 4
+                                                                                             : 2;
     while (unroll > 1 && unroll * stage_cost(nesting->stage) > MOST_UNROLLED_COST)
         unroll /= 2;
     return unroll;
@@ -118,10 +135,19 @@ static int tail_lanes(int64_t left, int register_lanes, int most) {
     return lanes <= register_lanes || lanes - left < register_lanes ? lanes : register_lanes;
 }
 
+// A mask costs nothing on a state in registers, or on lanes that are read one by one.
+static bool masks_are_free(const Nesting *nesting, const Level *level) {
+    FOR_EACH (access, nesting->stage->accesses)
+        if (access->place.buffer->space != MEMORY_REGISTERS &&
+            place_mentions(access->place, level->axis->position) &&
+            !is_gathered(nesting, nesting->offsets.items[access_index], level))
+            return false;
+    return !nesting->stage->products.count && !nesting->stage->nest.transposed.count;
+}
+
 static void choose_lanes(const Nesting *nesting, LoopNest *nest) {
     const Level *level = &nest->levels[nest->lane_level];
-    const Size *longest = size_ceiling(level->length);
-    int64_t most = size_is_constant(longest) ? longest->constant : INT32_MAX;
+    int64_t most = most_points(level);
     bool known = size_is_constant(level->length);
     int widest = nesting->lanes * unrolling(nesting, level);
     nest->lanes = widest;
@@ -129,12 +155,24 @@ static void choose_lanes(const Nesting *nesting, LoopNest *nest) {
         nest->lanes /= 2;
     if (is_multiple(level->length, nest->lanes))
         return;
-    if (most < nesting->lanes ||
+    if (most < nesting->lanes || (most == nesting->lanes && masks_are_free(nesting, level)) ||
         (known && most < widest && tail_lanes(most, nesting->lanes, widest) >= most))
         nest->lanes = 0;
     int64_t left = known && nest->lanes ? most % nest->lanes : most;
     nest->tail_lanes = tail_lanes(left, nesting->lanes, known ? widest : nesting->lanes);
     nest->tail_masked = !is_multiple(level->length, nest->tail_lanes);
+}
+
+// A stage that turns its data round goes along a band of a few rows, so that both its loads and its
+// stores are a few streams. A panel's vectors are such a turn, even of rows that are read in order.
+static void choose_bands(const Stage *stage, LoopNest *nest) {
+    bool is_transposed = nest->transposed.count > 0;
+    int vectors = nest->count - 3; // of a panel with one axis of depth
+    nest->has_bands = is_transposed || (stage->kind == STAGE_PACK && vectors >= 0 &&
+                                        nest->lane_level == nest->count - 1 &&
+                                        !nest->levels[vectors + 1].length->has_variables);
+    nest->band_around = is_transposed ? nest->lane_level : vectors;
+    nest->banded_level = is_transposed ? nest->count - 1 : vectors + 1;
 }
 
 static void vectorize(const Schedule *schedule, Stage *stage) {
@@ -150,6 +188,7 @@ static void vectorize(const Schedule *schedule, Stage *stage) {
     stage->nest.has_rows = stage->products.count && rows >= 0;
     stage->nest.transposed = transposed;
     stage->nest.side = nesting.lanes;
+    choose_bands(stage, &stage->nest);
     stage->nest.alternates = stage_panel_bytes(stage) > (double)schedule->target->l1_bytes / 2;
     if (stage->nest.lane_level >= 0)
         choose_lanes(&nesting, &stage->nest);

@@ -41,6 +41,7 @@ Pass pass_scatters;
 Pass pass_expand;
 Visit expand_dot; // as a sum of elementwise products
 
+Pass pass_layouts;
 Pass pass_narrow;
 Pass pass_matrices;
 Pass pass_split;

@@ -285,10 +285,10 @@ static const Size *without_tile_starts(const Lowering *lowering, const Size *off
 // The offset is a scalar if the lanes' elements are consecutive, which it reports, or all the same.
 static Inst *lower_offset(Lowering *lowering, Place place, bool *consecutive) {
     const Size *offset = place_offset(lowering->schedule->sizes, place);
-    if (place.buffer->space == MEMORY_REGISTERS && lowering->lanes == 1)
-        offset = without_tile_starts(lowering, offset);
     const Size *stride = lane_stride(lowering, offset);
     *consecutive = stride && size_is(stride, 1);
+    if (place.buffer->space == MEMORY_REGISTERS && (lowering->lanes == 1 || *consecutive))
+        offset = without_tile_starts(lowering, offset);
     return *consecutive ? lower_size(lowering, offset) : lower_lanes(lowering, offset);
 }
 
@@ -311,12 +311,26 @@ static bool is_aligned(const Lowering *lowering, Place place) {
                                      lowering->lanes);
 }
 
+// A state in registers that is all in the lanes at hand has room for those that are masked off.
+static Inst *mask_for(const Lowering *lowering, Place place, const Inst *offset) {
+    const Buffer *buffer = place.buffer;
+    if (!lowering->mask || buffer->space != MEMORY_REGISTERS || !is_constant(offset, 0) ||
+        (int64_t)lowering->lanes * dtype_bytes(buffer->dtype) > buffer->bytes->constant)
+        return lowering->mask;
+    const Size *elements = size_constant(lowering->schedule->sizes, 2); // for its two copies
+    for (int a = 0; a < lowering->stage->axis_count; a++)
+        if (lowering->lane_level->axes >> a & 1)
+            elements = size_mul(elements, lowering->stage->axes[a].extent);
+    return elements == shape_elements(elements->pool, &buffer->shape) ? NULL : lowering->mask;
+}
+
 Inst *load_place(Lowering *lowering, Place place) {
     bool consecutive = false;
     Inst *offset = lower_offset(lowering, place, &consecutive);
     int lanes = consecutive ? lowering->lanes : offset->type.lanes;
     Inst *load = loop_load(&lowering->builder, lower_address(lowering, place.buffer), offset, lanes,
-                           lanes > 1 ? lowering->mask : NULL);
+                           lanes > 1 ? mask_for(lowering, place, offset) : NULL);
+    load->has_first_lane = lowering->mask && offset->type.lanes > 1;
     load->aligned = consecutive && is_aligned(lowering, place);
     return load;
 }
@@ -326,6 +340,7 @@ void store_place(Lowering *lowering, Place place, Inst *value) {
     Inst *offset = lower_offset(lowering, place, &consecutive);
     value = loop_splat(&lowering->builder, value, lowering->lanes);
     loop_store(&lowering->builder, lower_address(lowering, place.buffer), offset, value,
-               lowering->mask);
+               mask_for(lowering, place, offset));
+    VEC_LAST(*lowering->builder.block)->has_first_lane = lowering->mask && offset->type.lanes > 1;
     VEC_LAST(*lowering->builder.block)->aligned = consecutive && is_aligned(lowering, place);
 }

@@ -11,7 +11,7 @@
 enum { TRANSPOSING_COST = 4 };
 
 // The result no longer joins its epilogue, so a small gain is none.
-static const double LEAST_GAIN = 1.1;
+static const double LEAST_GAIN = 1.1, MOST_LOSS = 0.1;
 
 // Whether the node is a view of a parameter whose elements along `dim` are neighbours in memory.
 static bool is_contiguous(const Graph *graph, const Node *node, int dim) {
@@ -48,6 +48,10 @@ static bool is_faster_transposed(const Graph *graph, const Target *target, const
     double rows = size_estimate(dot_rows(dot, graph->sizes));
     double columns = size_estimate(dot->shape.dims[dot_lane_dim(dot)]);
     double moved = rows / size_estimate(dot_depth(dot, graph->sizes)) + rows / columns;
+    // The rows may turn out to be few, so it is enough that many would lose little.
+    if (!size_is_constant(dot->shape.dims[row_dim]) &&
+        TRANSPOSING_COST * moved < MOST_LOSS * rows / lanes)
+        return true;
     double transposed = rows / length * ceil(length / lanes) + TRANSPOSING_COST * moved;
     return LEAST_GAIN * transposed < rows / lanes + TRANSPOSING_COST;
 }

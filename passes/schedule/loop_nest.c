@@ -82,6 +82,14 @@ bool can_vectorize(const Stage *stage, const Level *level) {
     return !(level->axis->reduced && stage->effects.items[0]->kind == EFFECT_SCATTER);
 }
 
+int64_t most_points(const Level *level) {
+    const Size *longest = size_ceiling(level->length);
+    const TiledAxis *tiled = level->axis->tiled;
+    if (!size_is_constant(longest) && tiled && level->length == tiled->length)
+        longest = tiled->tile;
+    return size_is_constant(longest) ? longest->constant : INT32_MAX;
+}
+
 int power_of_two_above(double n, int most) {
     int power = 1;
     while (power < n && power < most)

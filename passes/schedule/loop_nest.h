@@ -22,5 +22,6 @@ bool is_gathered(const Nesting *nesting, const Size *offset, const Level *level)
 // Lanes must not scatter to one element, and the lanes' loop must be free to move inwards.
 bool can_vectorize(const Stage *stage, const Level *level);
 
+int64_t most_points(const Level *level); // INT32_MAX if nothing bounds them
 bool is_multiple(const Size *size, int64_t of);
 int power_of_two_above(double n, int most);

@@ -118,6 +118,9 @@ typedef struct {
     bool alternates; // in odd steps the panels are read from the end, which is still in cache
     Transposes transposed;
     int side; // of the squares in which those are read
+    // With `has_bands`, a loop over bands of a few positions of one level goes around an outer one.
+    bool has_bands;
+    int banded_level, band_around;
 
     // How many of the team's threads share one point's reduction or products. They are either
     // neighbours, or else neighbouring threads have neighbouring points.

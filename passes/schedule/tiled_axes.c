@@ -277,6 +277,18 @@ static bool steps_along_rows(const Stage *stage, const Axis *axis) {
     return false;
 }
 
+// Whether the stage reads some matrix down its columns, as it goes along this axis.
+static bool reads_across(const Stage *stage, int a) {
+    FOR_EACH (access, stage->accesses) {
+        Place place = access->place;
+        int last = shape_last_dim(&place.buffer->shape);
+        if (access->reads && last > 0 && place.index[last] == stage->axes[a - 1].position->size &&
+            place_mentions(place, stage->axes[a].position) && !stage->products.count)
+            return true;
+    }
+    return false;
+}
+
 AxisRole axis_role(SizePool *pool, Stages stages, const TiledAxis *tiled) {
     AxisRole role = {0};
     double most_work = -1;
@@ -285,11 +297,13 @@ AxisRole axis_role(SizePool *pool, Stages stages, const TiledAxis *tiled) {
         bool innermost = a == stage->axis_count - 1;
         role.columns |= stage->products.count && innermost;
         role.rows |= stage->products.count && !(stage_panel_axes(stage) >> a & 1);
+        role.turns |= innermost && a > 0 && stages.count > 1 && reads_across(stage, a);
         double work = size_estimate(stage_work(pool, stage));
         role.lanes = work > most_work ? innermost : role.lanes;
         role.streams = work > most_work ? steps_along_rows(stage, &stage->axes[a]) : role.streams;
         most_work = work > most_work ? work : most_work;
     }
     role.lanes |= role.columns;
+    role.turns &= !role.lanes;
     return role;
 }

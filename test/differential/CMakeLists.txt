@@ -11,7 +11,7 @@ set(wrapped backend_host_target barrier_wait compiler_make_variant variant_cache
             item_parallel_work item_work pipeline_compile interpreter_create saved_dtype
             run_node LLVMTargetMachineOptionsSetCodeGenOptLevel pass_simplify
             pass_cse pass_invariants pass_block pass_hoist pass_sink pass_split pass_contract
-            pass_linear)
+            pass_linear pass_layouts)
 foreach(function ${wrapped})
   target_link_options(differential PRIVATE LINKER:--wrap=${function})
 endforeach()

@@ -13,7 +13,15 @@ from program import Parameter, Program, Sizes, all_parameters, evaluate, source
 
 CPUS = ("haswell", "x86-64", "sandybridge")
 NEED_INVARIANTS = ("block", "hoist", "sink")
-OPTIONAL_PASSES = ("simplify", "cse", "invariants", *NEED_INVARIANTS, "split", "contract")
+OPTIONAL_PASSES = (
+    "simplify",
+    "cse",
+    "invariants",
+    *NEED_INVARIANTS,
+    "layouts",
+    "split",
+    "contract",
+)
 
 
 @dataclass(frozen=True)

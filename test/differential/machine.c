@@ -86,6 +86,7 @@ OPTIONAL_PASS(invariants)
 OPTIONAL_PASS(block)
 OPTIONAL_PASS(hoist)
 OPTIONAL_PASS(sink)
+OPTIONAL_PASS(layouts)
 OPTIONAL_PASS(split)
 OPTIONAL_PASS(contract)
 
