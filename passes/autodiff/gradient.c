@@ -27,8 +27,11 @@ typedef struct {
 
 // The joint graph.
 
+// A product that is only summed is never needed by itself, so it may stay unrounded.
 static void keep_rounding(Node *node, void *data) {
-    (void)data;
+    const int *uses = data;
+    if (node->op == OP_SUM && uses[node->in[0]->id] == 1 && node->in[0]->op == OP_MUL)
+        node->in[0]->attr.rounded = false;
     node->attr.rounded |= node->op == OP_MUL && dtype_is_float(node->dtype);
 }
 
@@ -80,7 +83,7 @@ static void prepare(const Derivation *derivation) {
     Pass *const passes[] = {pass_tidy, pass_invariants, pass_tidy, pass_contract, pass_dce};
     for (int i = 0; i < COUNT_OF(passes); i++)
         passes[i](graph, NULL);
-    region_walk(graph->body, keep_rounding, NULL);
+    region_walk(graph->body, keep_rounding, graph_count_uses(graph));
     if (derivation->request->checkpoint)
         pass_checkpoint(graph, NULL);
     else

@@ -20,7 +20,7 @@ static double work_of(const Schedule *schedule, const Item *item) {
 
 static bool is_small(const Schedule *schedule, const Item *item) {
     const Size *work = item_work(schedule->sizes, item);
-    return size_is_constant(work) && work->constant < PARALLEL_WORK;
+    return size_at_most(work, size_constant(schedule->sizes, PARALLEL_WORK - 1));
 }
 
 // Whether the kernel has an efficient piece for every thread.

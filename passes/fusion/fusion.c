@@ -3,6 +3,7 @@
 
 #include "ir/graph/rewrite.h"
 #include "passes/graph/flushing.h"
+#include "passes/graph/products.h"
 #include "passes/schedule/view_index.h"
 
 #include <math.h>
@@ -335,6 +336,17 @@ static bool would_be_requantized(const Fusion *fusion, const Node *node, const S
            !runs_once;
 }
 
+// Whether a block of steps computes the node with full vectors, and the stage would not.
+static bool was_hoisted_for_lanes(const Fusion *fusion, const Node *node, const Stage *stage) {
+    const Item *around = fusion->scope->scan;
+    double points = 1;
+    for (int a = 0; a < stage->axis_count; a++)
+        points *= size_estimate(stage->axes[a].extent);
+    return around && around->scan->attr.block && op_info(node->op)->cost > CHEAP &&
+           fusion->drafts.items[stage->id].scope != fusion->scope &&
+           leaves_vectors_empty(fusion->schedule->target, points);
+}
+
 static const char *why_store(const Fusion *fusion, const Node *node) {
     const Demand *demand = demand_of(fusion, node);
     if (is_one_reshape_too_many(fusion, node))
@@ -354,6 +366,8 @@ static const char *why_store(const Fusion *fusion, const Node *node) {
         if (is_full(fusion, use->stage) &&
             (op_info(node->op)->class == CLASS_MAP || node->op == OP_GATHER))
             return "the loop that uses it is long enough already";
+        if (was_hoisted_for_lanes(fusion, node, use->stage))
+            return "a step has too few lanes for it";
         in_a_scan |= fusion->drafts.items[use->stage->id].scope != fusion->scope;
     }
     if (in_a_scan && demand->tree_cost >= COSTLY)

@@ -8,15 +8,24 @@ typedef struct {
     int *lateness; // the longest chain of operations from a state; 0 if there is none
 } Contracting;
 
+// An outer product that has been spelled out reaches its sum through a reshape.
+static const Node *behind_reshape(const int *uses, const Node *node) {
+    return node->op == OP_RESHAPE && uses[node->id] == 1 ? node->in[0] : node;
+}
+
 static bool is_contractible(const int *uses, const Node *node, const Node *user) {
+    node = behind_reshape(uses, node);
     return node->op == OP_MUL && !node->attr.rounded && uses[node->id] == 1 &&
            node->region == user->region;
 }
 
 static Node *contract(Rewriter *rewriter, const Node *sum, int side) {
     Graph *graph = rewriter->graph;
-    Node *a = rewritten(rewriter, sum->in[side]->in[0]);
-    Node *b = rewritten(rewriter, sum->in[side]->in[1]);
+    const Contracting *facts = rewriter->data;
+    const Node *product = behind_reshape(facts->uses, sum->in[side]);
+    Shape shape = sum->in[side]->shape;
+    Node *a = build_reshape(graph, rewritten(rewriter, product->in[0]), shape);
+    Node *b = build_reshape(graph, rewritten(rewriter, product->in[1]), shape);
     Node *c = rewritten(rewriter, sum->in[!side]);
     Node **negated = side ? &a : &c;
     if (sum->op == OP_SUB)

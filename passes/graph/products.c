@@ -39,6 +39,10 @@ int target_lanes(const Target *target, DType dtype) {
     return lanes > 1 ? lanes : 1;
 }
 
+bool leaves_vectors_empty(const Target *target, double points) {
+    return 4 * points <= target_lanes(target, DTYPE_F32);
+}
+
 const Node *viewed_parameter(const Node *node) {
     while (node->op == OP_CAST || op_info(node->op)->class == CLASS_VIEW)
         node = node->in[0];

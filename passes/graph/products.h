@@ -26,3 +26,6 @@ const Node *viewed_parameter(const Node *node);
 bool is_bound(const Graph *graph, const Node *node);
 
 int target_lanes(const Target *target, DType dtype);
+
+// Whether so many points fill at most a quarter of a vector.
+bool leaves_vectors_empty(const Target *target, double points);

@@ -4,6 +4,7 @@
 #include "passes/policy.h"
 
 enum { LONG_HISTORY = 16 }; // in steps
+enum { SLOW_OP = 14 };      // the cost of an exponential
 enum { LONG_COLUMN = 256, FEW_STEPS = 64 };
 
 typedef struct {
@@ -30,6 +31,14 @@ static bool gains_from_more_rows(const Survey *survey, const Node *dot) {
            rows->constant < target->policy->rows_that_fill_a_tile * target->threads;
 }
 
+// A step of so few lanes leaves its vectors mostly empty, where many steps together would fill
+// them.
+static bool gains_from_more_lanes(const Survey *survey, const Node *node) {
+    return op_info(node->op)->class == CLASS_MAP && op_info(node->op)->cost >= SLOW_OP &&
+           survey->target->policy->blocks_steps &&
+           leaves_vectors_empty(survey->target, shape_estimate(&node->shape));
+}
+
 static void find_early(const Survey *survey, const Node *scan) {
     FOR_EACH (node, scan->body->nodes) {
         StepFacts *facts = &survey->facts[node->id];
@@ -46,8 +55,8 @@ static void find_early(const Survey *survey, const Node *scan) {
         bool guards = node->op == OP_SELECT && node->in[1]->region == scan->body &&
                       survey->facts[node->in[1]->id].hoists;
         facts->hoists =
-            facts->early &&
-            (guards || (is_weighted_product(node) && gains_from_more_rows(survey, node)));
+            facts->early && (guards || gains_from_more_lanes(survey, node) ||
+                             (is_weighted_product(node) && gains_from_more_rows(survey, node)));
     }
 }
 

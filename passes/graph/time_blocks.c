@@ -13,6 +13,10 @@
 // total.
 enum { LEAST_ROWS = 48, MOST_ROWS = 256, SUMMED_ROWS = 512 };
 
+// Elementwise work gets just enough steps for a few vectors. The core can then do one block's while
+// it waits for the steps of the block before.
+enum { STEPS_FOR_LANES = 16 };
+
 // An L2 cache smaller than this does not hold the operands of SUMMED_ROWS rows.
 enum { ROOMY_CACHE = 1 << 20 };
 
@@ -114,9 +118,12 @@ static const Size *choose_steps(const Blocking *blocking, SizePool *pool, const 
     const Size *steps = NULL;
     FOR_EACH (node, scan->body->nodes) {
         const StepFacts *facts = &blocking->facts[node->id];
+        const Size *wanted = NULL;
         if (node->op == OP_DOT && (facts->hoists || facts->sinks))
-            steps = steps ? size_max(steps, steps_for(blocking, pool, node))
-                          : steps_for(blocking, pool, node);
+            wanted = steps_for(blocking, pool, node);
+        else if (facts->hoists)
+            wanted = size_constant(pool, STEPS_FOR_LANES);
+        steps = steps && wanted ? size_max(steps, wanted) : steps ? steps : wanted;
     }
     return steps && !size_at_most(scan->attr.size, steps) ? steps : NULL;
 }
