@@ -31,6 +31,8 @@ BINARY = (
 ALONG = """sum mean var std norm amax amin prod logsumexp argmax argmin max min softmax log_softmax
 normalize glu cumsum cumprod logcumsumexp cummax cummin""".split()
 OF_POSITIVES = "sqrt rsqrt log log2 log10 pow binary_cross_entropy_with_logits".split()
+# PyTorch's own gradient of this has its 1 / 6 in float32.
+REFERENCES: dict[str, Function] = {"hardsigmoid": lambda x: F.relu6(x + 3) / 6}
 SHAPES = [(512, 1024), (50_000, 10), (10, 50_000)]
 
 
@@ -174,17 +176,23 @@ def steps() -> Iterator[Case]:
 GROUPS = elementwise, along_a_dimension, products, moves, windows, layers, steps
 
 
+def has_gradient(case: Case) -> bool:
+    leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in case.arguments]
+    return case.ours(*leaves).requires_grad
+
+
 def race(case: Case, train: bool, options: argparse.Namespace) -> str:
     """Gives the verdict, and prints the line unless that is good and only misses are wanted."""
     with torch.set_grad_enabled(train):
         like = case.theirs(*case.arguments)
-        if train and not like.is_floating_point():
+        if train and not has_gradient(case):
             return ""
         incoming = torch.randn_like(like) if train else None
         runs = [partial(call, f, case.arguments, incoming) for f in (case.ours, case.theirs)]
         exact = [x.double() if x.is_floating_point() else x for x in case.arguments]
         is_layer = case.name[0].isupper()
-        right = runs[1]() if is_layer else call(case.theirs, exact, incoming)
+        reference = REFERENCES.get(case.name.split()[0], case.theirs)
+        right = runs[1]() if is_layer else call(reference, exact, incoming)
         allowed = max(TOLERANCES.get(like.dtype, 0), 2 * difference(runs[1](), right))
         error = difference(runs[0](), right)
         ours, theirs = take_turns(runs[0], runs[1], options)
