@@ -21,7 +21,7 @@ fusec_component(fusec_passes
           schedule/loop_nest.c schedule/print.c schedule/schedule.c schedule/stage.c
           schedule/synchronize.c schedule/tiled_axes.c schedule/verify.c schedule/view_index.c
           lower/addresses.c lower/program.c lower/reductions.c lower/terms.c
-          cpu/branches.c cpu/kernels.c cpu/local_buffers.c cpu/lower.c cpu/lower_float_mode.c
+          cpu/branches.c cpu/kernels.c cpu/local_buffers.c cpu/lower.c cpu/lower_float_mode.c cpu/lower_folds.c
           cpu/lower_multiply_add.c cpu/lower_product.c cpu/lower_stage.c cpu/lower_transposes.c
           cpu/policy.c cpu/prefetch.c cpu/register_tile.c cpu/subnormals.c cpu/tile.c
           cpu/transposes.c cpu/vectorize.c

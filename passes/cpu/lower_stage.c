@@ -166,6 +166,20 @@ static void lower_row_loops(Lowering *lowering, int depth, Inst *begin, Inst *en
     leave(lowering, outside);
 }
 
+static void lower_folded_rows(Lowering *lowering, int depth, Inst *begin, Inst *end) {
+    const LoopNest *nest = &lowering->stage->nest;
+    const Atom *row = nest->levels[depth].axis->position;
+    Outside pieces = enter_pieces(lowering, &begin, &end, nest->folded_rows);
+    begin_folds(lowering);
+    Outside rows = enter_loop(lowering, row, begin, end, 1);
+    on_cpu(lowering)->row_in_tile =
+        loop_binary(&lowering->builder, OP_SUB, lower_size(lowering, row->size), begin);
+    lower_inside(lowering, depth + 1);
+    leave(lowering, rows);
+    end_folds(lowering, begin);
+    leave(lowering, pieces);
+}
+
 static void enter_band(Lowering *lowering) {
     const LoopNest *nest = &lowering->stage->nest;
     const Level *rows = &nest->levels[nest->banded_level];
@@ -195,6 +209,8 @@ static void lower_level(Lowering *lowering, int depth) {
         lower_lane_loops(lowering, depth, begin, end);
     else if (innermost && (nest->has_rows || nest->transposed.count))
         lower_row_loops(lowering, depth, begin, end);
+    else if (nest->folded_rows && depth == nest->first_reduced - 1)
+        lower_folded_rows(lowering, depth, begin, end);
     else
         lower_plain_loop(lowering, depth, begin, end);
     if (block)
@@ -247,7 +263,7 @@ static void lower_inside(Lowering *lowering, int depth) {
         begin_reductions(lowering);
     lower_level(lowering, depth);
     if (depth == nest->first_reduced)
-        end_reductions(lowering);
+        (nest->folded_rows ? leave_partial_sums : end_reductions)(lowering);
 }
 
 // Terms are lifted out of loops, so a stage that has no points must not start: it might read a

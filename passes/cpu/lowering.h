@@ -13,7 +13,7 @@ typedef struct {
 
     // The stage being lowered.
     Inst **sums;   // by product: where its sums for the rows at hand are
-    Inst **tiles;  // by group of transposed loads: likewise
+    Inst **tiles;  // by group of transposed loads, or by effect: likewise
     Inst *band[2]; // where the band at hand begins and ends
     Inst *row_in_tile;
     bool is_usual; // none of the stage's rare conditions holds here
@@ -47,6 +47,12 @@ Inst *panel_position(Lowering *lowering, Inst *loop);
 // Reads them for the innermost loop's positions from `begin` to before `end`.
 void lower_transposes(Lowering *lowering, Inst *begin, Inst *end);
 Inst *load_transposed(Lowering *lowering, const Term *term); // NULL if it is none of them
+
+// Sums along short rows: passes/cpu/lower_folds.c.
+
+void begin_folds(Lowering *lowering);
+void leave_partial_sums(Lowering *lowering); // in place of end_reductions
+void end_folds(Lowering *lowering, Inst *first_row);
 
 // The floating-point mode: passes/cpu/lower_float_mode.c.
 

@@ -15,6 +15,8 @@ enum {
     MOST_UNROLLED_COST = 1200
 };
 
+enum { SHORT_ROW = 16 }; // in registers
+
 static int register_lanes(const Target *target, const Stage *stage) {
     DType widest = DTYPE_F32;
     FOR_EACH (term, stage->terms)
@@ -175,6 +177,26 @@ static void choose_bands(const Stage *stage, LoopNest *nest) {
     nest->banded_level = is_transposed ? nest->count - 1 : vectors + 1;
 }
 
+// Folding a short row's lanes takes as long as the row, since each fold waits for the one before.
+static int choose_folded_rows(const Nesting *nesting, const LoopNest *nest) {
+    int last = nest->count - 1, lanes = nesting->lanes;
+    if (last < 1 || nest->first_reduced != last || nest->lane_level != last || lanes < 4 ||
+        most_points(&nest->levels[last]) > SHORT_ROW * lanes ||
+        (nest->lanes && nest->lanes < lanes) || (nest->tail_lanes && nest->tail_lanes < lanes))
+        return 0;
+    const Level *rows = &nest->levels[last - 1];
+    bool reduces = false;
+    FOR_EACH (effect, nesting->stage->effects) {
+        if (effect->kind != EFFECT_REDUCE)
+            continue;
+        reduces = true;
+        if (!dtype_is_float(effect->node->dtype) ||
+            is_gathered(nesting, place_offset(nesting->schedule->sizes, effect->place), rows))
+            return 0;
+    }
+    return reduces && is_multiple(rows->length, lanes) ? lanes : 0;
+}
+
 static void vectorize(const Schedule *schedule, Stage *stage) {
     Nesting nesting = nesting_of(schedule, stage);
     nesting.lanes = register_lanes(schedule->target, stage);
@@ -192,6 +214,7 @@ static void vectorize(const Schedule *schedule, Stage *stage) {
     stage->nest.alternates = stage_panel_bytes(stage) > (double)schedule->target->l1_bytes / 2;
     if (stage->nest.lane_level >= 0)
         choose_lanes(&nesting, &stage->nest);
+    stage->nest.folded_rows = choose_folded_rows(&nesting, &stage->nest);
 }
 
 void cpu_vectorize(Schedule *schedule) {

@@ -43,13 +43,49 @@ bool leaves_vectors_empty(const Target *target, double points) {
     return 4 * points <= target_lanes(target, DTYPE_F32);
 }
 
+bool is_callers(const Node *node) {
+    return node->op == OP_PARAM && node->region->depth == 0;
+}
+
 const Node *viewed_parameter(const Node *node) {
     while (node->op == OP_CAST || op_info(node->op)->class == CLASS_VIEW)
         node = node->in[0];
-    return node->op == OP_PARAM && node->region->depth == 0 ? node : NULL;
+    return is_callers(node) ? node : NULL;
 }
 
 bool is_bound(const Graph *graph, const Node *node) {
     const Node *param = viewed_parameter(node);
     return param && graph->parameters.items[param->attr.index].bound;
+}
+
+// The operand's dimension that ends where this one does, or -1.
+static int dim_before_reshape(const Node *reshape, int dim) {
+    const Shape *from = &reshape->in[0]->shape, *to = &reshape->shape;
+    int source = shape_last_dim(from);
+    for (int d = to->rank - 1; d > dim && source >= 0; d--) {
+        if (size_is(to->dims[d], 1))
+            continue;
+        if (to->dims[d] != from->dims[source])
+            return -1;
+        do
+            source--;
+        while (source >= 0 && size_is(from->dims[source], 1));
+    }
+    return dim >= 0 && !size_is(to->dims[dim], 1) ? source : -1;
+}
+
+bool is_contiguous(const Graph *graph, const Node *node, int dim) {
+    if (node->op == OP_PERMUTE)
+        return is_contiguous(graph, node->in[0], node->attr.order[dim]);
+    if (node->op == OP_SLICE)
+        return (node->attr.dim != dim || node->attr.step == 1) &&
+               is_contiguous(graph, node->in[0], dim);
+    if (node->op == OP_RESHAPE)
+        return dim_before_reshape(node, dim) >= 0 &&
+               is_contiguous(graph, node->in[0], dim_before_reshape(node, dim));
+    if (op_info(node->op)->class == CLASS_VIEW || dim < 0)
+        return false;
+    const Size *const *strides =
+        is_callers(node) ? graph->parameters.items[node->attr.index].strides : NULL;
+    return strides ? size_is(size_resolve(strides[dim]), 1) : dim == shape_last_dim(&node->shape);
 }

@@ -19,8 +19,13 @@ const Size *dot_rows(const Node *dot, SizePool *pool);
 // How many terms each element sums.
 const Size *dot_depth(const Node *dot, SizePool *pool);
 
+bool is_callers(const Node *node); // a parameter of the graph itself
+
 // The graph's parameter that the node is, or is a view or a cast of; else NULL.
 const Node *viewed_parameter(const Node *node);
+
+// Whether the elements along `dim` are neighbours in memory, if what the node views is stored.
+bool is_contiguous(const Graph *graph, const Node *node, int dim);
 
 // Whether the node is a bound parameter, or a view or a cast of one.
 bool is_bound(const Graph *graph, const Node *node);

@@ -102,6 +102,7 @@ void begin_reductions(Lowering *lowering);
 Inst *added_to(Lowering *lowering, Inst *before, const Effect *effect); // one more term of it
 void accumulate(Lowering *lowering, int effect);
 Inst *fold_lanes(LoopBuilder *builder, Op op, Inst *value, int lanes); // by halves, to that many
+Inst *reduced_to_lanes(Lowering *lowering, int effect, int lanes);     // of one that is not long
 void end_reduction_block(Lowering *lowering);
 void end_reductions(Lowering *lowering); // stores each one's result
 

@@ -143,6 +143,13 @@ static Inst *gather_partials(Lowering *lowering, const Effect *effect,
                        loop_get(builder, accumulator->tail));
 }
 
+Inst *reduced_to_lanes(Lowering *lowering, int effect_index, int lanes) {
+    const Effect *effect = lowering->stage->effects.items[effect_index];
+    return fold_lanes(&lowering->builder, reduction_combiner(effect->node->op),
+                      gather_partials(lowering, effect, &lowering->accumulators[effect_index]),
+                      lanes);
+}
+
 // Knuth's two-sum: total + block is exactly sum + lost.
 static void add_block(LoopBuilder *builder, const Accumulator *accumulator, Inst *block) {
     Inst *total = loop_get(builder, accumulator->total);

@@ -13,22 +13,6 @@ enum { TRANSPOSING_COST = 4 };
 // The result no longer joins its epilogue, so a small gain is none.
 static const double LEAST_GAIN = 1.1, MOST_LOSS = 0.1;
 
-// Whether the node is a view of a parameter whose elements along `dim` are neighbours in memory.
-static bool is_contiguous(const Graph *graph, const Node *node, int dim) {
-    if (node->op == OP_PERMUTE)
-        return is_contiguous(graph, node->in[0], node->attr.order[dim]);
-    if (node->op == OP_SLICE)
-        return (node->attr.dim != dim || node->attr.step == 1) &&
-               is_contiguous(graph, node->in[0], dim);
-    if (node->op == OP_RESHAPE)
-        return dim == shape_last_dim(&node->shape) &&
-               is_contiguous(graph, node->in[0], shape_last_dim(&node->in[0]->shape));
-    if (node->op != OP_PARAM || node->region->depth > 0 || dim < 0)
-        return false;
-    const Size *const *strides = graph->parameters.items[node->attr.index].strides;
-    return strides ? size_is(size_resolve(strides[dim]), 1) : dim == shape_last_dim(&node->shape);
-}
-
 // The dimension that the vectors would run along instead, or -1.
 static int last_row_dim(const Node *dot) {
     const Shape *weights = &dot->in[dot_panel(dot)]->shape;
@@ -41,7 +25,8 @@ static int last_row_dim(const Node *dot) {
 static bool is_faster_transposed(const Graph *graph, const Target *target, const Node *dot) {
     const Node *weights = dot->in[dot_panel(dot)];
     int row_dim = last_row_dim(dot), depth_dim = 31 - __builtin_clz(dot->attr.axes | 1);
-    if (row_dim < 0 || is_bound(graph, weights) || !is_contiguous(graph, weights, depth_dim))
+    if (row_dim < 0 || is_bound(graph, weights) || !is_callers(behind_views(weights)) ||
+        !is_contiguous(graph, weights, depth_dim))
         return false;
     double lanes = target_lanes(target, dot->dtype),
            length = size_estimate(dot->shape.dims[row_dim]);

@@ -117,7 +117,8 @@ typedef struct {
     bool has_rows;   // the last level runs over the rows of the products' tiles
     bool alternates; // in odd steps the panels are read from the end, which is still in cache
     Transposes transposed;
-    int side; // of the squares in which those are read
+    int side;        // of the squares in which those are read
+    int folded_rows; // so many short rows fold the lanes of their sums together; or 0
     // With `has_bands`, a loop over bands of a few positions of one level goes around an outer one.
     bool has_bands;
     int banded_level, band_around;

@@ -87,3 +87,26 @@ def test_powers_of_two_are_exact(dtype):
         assert_array_equal(fusec.std.exp2(whole.astype(dtype)), np.ldexp(np.ones(1, dtype), whole))
     special = np.array([-np.inf, np.inf, np.nan, -1e30, 1e30], dtype)
     assert_array_equal(fusec.std.exp2(special), [0, np.inf, np.nan, 0, np.inf])
+
+
+@pytest.mark.parametrize("rows", [(1030,), (7, 700)])
+def test_the_gradient_of_large_weights(rows):
+    x, dy = random(*rows, 130), random(*rows, 1024)
+    f = fusec.compile("fn f(dy, x) { return transpose(flatten(dy, 0, -2)) @ flatten(x, 0, -2) }").f
+    expected = dy.reshape(-1, 1024).T.astype("f8") @ x.reshape(-1, 130)
+    assert_allclose(f(dy, x), expected, atol=0.01)
+    g = fusec.compile("fn g(dy, x) { return transpose(flatten(abs(dy), 0, -2)) @ x }").g
+    expected = np.abs(dy).reshape(-1, 1024).T.astype("f8") @ x.reshape(-1, 130)
+    assert_allclose(g(dy, x.reshape(-1, 130)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("columns", [8, 16, 21, 64, 100])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_row_sums_to_the_same_bits_among_any_rows(columns, dtype):
+    source = "fn f(x) { return sum(x * x, 1), amax(x, 1) }"
+    x = random(4800, columns, dtype=dtype)
+    x[5, 3] = np.nan
+    squares, greatest = fusec.compile(source).f(x)
+    assert_allclose(squares, (x.astype("f8") ** 2).sum(1), 1e-6)
+    assert_array_equal(greatest, x.max(1))
+    assert_array_equal(fusec.compile(source).f(x[:4799])[0], squares[:4799])
