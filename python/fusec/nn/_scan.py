@@ -3,7 +3,7 @@
 import os
 import pathlib
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from fusec._scan.traces import Options, Traces
 from fusec._scan.writer import Loop
 from fusec._torch_private import in_dual_level
 
+T = TypeVar("T")
 Step = Callable[[Any, Any], Any]
 Output = Literal["output", "state"]
 
@@ -71,6 +72,9 @@ class Scan(torch.nn.Module):
         self, folder: str | os.PathLike[str], xs: Any, state: Any, lengths: Any = None
     ) -> None:
         """Writes model.fuse and weights.safetensors, for any number of steps with these sizes."""
+        _unfollowed(self._save, pathlib.Path(folder), xs, state, lengths)
+
+    def _save(self, path: pathlib.Path, xs: Any, state: Any, lengths: Any) -> None:
         sequences, call, lengths, options = _read(*self._settings()[1:], xs, state, lengths)
         with torch.enable_grad():  # so that the program's gradients are right too
             compiled, held = Traces().find(self.cell, call, options)
@@ -78,7 +82,6 @@ class Scan(torch.nn.Module):
         written, first = compiled.written, len(call.xs) + len(call.state)
         last = first + len(written.held) + len(written.constants)
         names = [parameter.name for parameter in compiled.function._parameters]
-        path = pathlib.Path(folder)
         path.mkdir(parents=True, exist_ok=True)
         weights = dict(zip(names[first:last], values[first:last], strict=True))
         save_tensors(path / "weights.safetensors", weights)
@@ -103,7 +106,7 @@ class Scan(torch.nn.Module):
         return self.cell, self.output, *flags
 
     def _prepared(self, xs: Any, state: Any, lengths: Any) -> tuple[Compiled, list[Any], Call]:
-        return _prepare(self._traces, *self._settings(), xs, state, lengths)
+        return _unfollowed(_prepare, self._traces, *self._settings(), xs, state, lengths)
 
 
 def scan(
@@ -134,6 +137,10 @@ def _run(*arguments: Any) -> tuple[Any, Any]:
     """Takes the arguments of `_prepare`."""
     if is_dynamo_compiling():
         return _run_while_compiling(*arguments)
+    return _unfollowed(_run_plainly, *arguments)
+
+
+def _run_plainly(*arguments: Any) -> tuple[Any, Any]:
     compiled, values, call = _prepare(*arguments)
     return compiled.run(values, call, arguments[-1] is not None)
 
@@ -141,12 +148,22 @@ def _run(*arguments: Any) -> tuple[Any, Any]:
 def _run_while_compiling(traces: Traces, step: Step, *arguments: Any) -> tuple[Any, Any]:
     """A break in the graph costs little, and allows any step that a plain call does."""
     import fusec._scan.whole_graph
-    import fusec._tracing
 
     if fusec._scan.whole_graph.is_needed():
         return fusec._scan.whole_graph.scan(step, *_read(*arguments))
-    results: tuple[Any, Any] = fusec._tracing.outside_graph(_run, traces, step, *arguments)
-    return results
+    return _unfollowed(_run_plainly, traces, step, *arguments)
+
+
+def _unfollowed(function: Callable[..., T], *arguments: Any) -> T:
+    """Every way to the tracer leads through this, which keeps torch.compile out.
+
+    `is_dynamo_compiling` cannot tell when that is needed: it is false in a function that
+    torch.compile has given up on, as within a transform, whose callees are still compiled.
+    """
+    import fusec._tracing
+
+    result: T = fusec._tracing.outside_graph(function, *arguments)
+    return result
 
 
 def _prepare(traces: Traces, step: Step, *arguments: Any) -> tuple[Compiled, list[Any], Call]:
