@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import SymFloat, SymInt, Tensor
 
+import fusec._scan.apart  # noqa: F401 (a saved graph may hold its operator too)
 from fusec import _numpy, _recipe
 from fusec._autograd import Differentiable, Forward, Positions, Values
 from fusec._core import Error, Kernel

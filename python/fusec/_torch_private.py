@@ -311,6 +311,17 @@ def call_through(wrapper: Callable[..., Any], function: Callable[[], Any]) -> An
     return dynamo_bypassing_wrapper(wrapper, function)
 
 
+def inputs_being_recorded() -> list[Tensor] | None:
+    """The fake inputs of the graph that a backend of torch.compile is recording, if one is."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    mode = get_proxy_mode()
+    if mode is None:
+        return None
+    values = [node.meta.get("val") for node in mode.tracer.graph.find_nodes(op="placeholder")]
+    return [x for x in values if isinstance(x, Tensor)]
+
+
 def safe_softmax(x: Tensor, dim: int) -> Tensor:
     """The softmax of attention, which gives zeros where all is masked out."""
     return torch._safe_softmax(x, dim)

@@ -13,7 +13,7 @@ import torch
 from torch import SymFloat, SymInt, Tensor, fx
 
 from fusec._core import Error
-from fusec._scan import nests
+from fusec._scan import nests, recheck
 from fusec._scan.compiled import Compiled
 from fusec._scan.reach import Opaque, Reach
 from fusec._scan.sharing import twins_in
@@ -115,9 +115,8 @@ class _Body(Opaque):
         (self.leave,) = [node for node in nodes if node.target is _leave]
         end = nodes.index(self.leave)
         # A Python float that has changed comes in a tensor. It is read before the loop.
-        self.before = [
-            x for x in nodes if x.target == "item" and x.all_input_nodes[0].op == "placeholder"
-        ]
+        reads = [x for x in nodes if x.op == "call_method" and x.target == "item"]
+        self.before = [x for x in reads if x.all_input_nodes[0].op == "placeholder"]
         outside = [*self.placeholders, *self.before]
         self.within = [x for x in nodes[:end] if x not in outside and x is not self.enter]
         self.after = nodes[end + 1 :]
@@ -177,7 +176,10 @@ def _run_loop(body: _Body, *args: Any) -> Any:
     if compiled.overwritten and (twins := twins_in(call, compiled, held)):
         compiled, held = _compile(body, call._replace(twins=twins), read, options)
     compiled = compiled.for_a_graph()
-    outputs, last = compiled.run(compiled.arguments(xs, call, held, lengths), call, has_lengths)
+    arguments = compiled.arguments(xs, call, held, lengths)
+    if compiled.overwritten:
+        recheck.record(call, compiled, held, arguments)
+    outputs, last = compiled.run(arguments, call, has_lengths)
     values[body.leave] = [*outputs, *last]
     body.run(body.after, values)
     return values[body.after[-1]]

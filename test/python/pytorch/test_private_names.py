@@ -233,6 +233,18 @@ def test_an_inner_graph_of_torch_compile():
         assert found == (4 if fullgraph else 1)
 
 
+def test_the_inputs_of_a_graph_that_is_being_recorded():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def run(x):
+        (given,) = private.inputs_being_recorded()
+        assert given.untyped_storage() is x[1:].untyped_storage()
+        return x
+
+    make_fx(run, tracing_mode="fake")(torch.ones(2))
+    assert private.inputs_being_recorded() is None
+
+
 def test_the_python_draws_of_torch_compile():
     count = torch.compiler.assume_constant_result(lambda: private.count_python_draws())
 

@@ -1,5 +1,7 @@
 """A write in place to an argument of Scan whose memory is shared."""
 
+import functools
+
 import pytest
 import torch
 from scan_steps import assert_same, eager, sequence
@@ -106,3 +108,57 @@ def test_in_a_whole_graph():
         layer(xs, (z, z.T))
     assert_same(layer(xs, (z, z.clone())), eager(parting, xs, (z, z)))
     assert_same(layer(xs, (z, z)), looped(parting, xs, (z.clone(),) * 2))
+
+
+@pytest.fixture(params=["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def whole(request):
+    if torch.__version__ < "2.13":
+        pytest.skip("the graph always breaks")
+    torch.compiler.reset()
+    return functools.partial(torch.compile, fullgraph=True, backend=request.param)
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_each_run_of_a_whole_graph_is_checked(whole, grad):
+    def run(loop, xs, h, c, w):
+        return loop(lambda x, state: parting(x * w, state), xs, (h, c[1:]))
+
+    compiled, memory = whole(run), torch.randn(16, 4)
+    xs, h, c = memory[:6].view(3, 2, 4), memory[6:8], memory[8:11]
+    w = memory[12].requires_grad_(grad)
+    assert_same(compiled(scan, xs, h, c, w), run(eager, xs, h, c, w), [w])
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for start, other in (6, "'state.0'"), (2, "'xs.0'"), (11, "'.*'"):
+            with pytest.raises(fusec.Error, match=f"'state.1', whose memory .* that of {other}"):
+                compiled(scan, xs, h, memory[start : start + 3], w)
+        c = memory[7:10]  # only the row that the loop does not get is shared
+        assert_same(compiled(scan, xs, h, c, w), run(eager, xs, h, c, w), [w])
+
+
+def test_tensors_that_a_whole_graph_may_merge(whole):
+    def run(loop, xs, z):
+        zeros = torch.zeros_like(z), torch.zeros_like(z)
+        halves = z.new_zeros(len(z), 6).chunk(2, -1)
+        return [loop(parting, xs, state) for state in ((z, z.clone()), zeros, halves)]
+
+    xs, z = sequence(4, 2), torch.randn(2, 3)
+    assert_same(whole(run, dynamic=True)(scan, xs, z), run(eager, xs, z), [xs])
+
+
+def test_an_overlap_that_depends_on_a_size(whole):
+    def run(loop, xs, z):
+        made, rows = z.sin(), xs.shape[1]
+        return loop(parting, xs, (made[:rows], made[-rows:]))
+
+    compiled, xs, z = whole(run, dynamic=True), torch.randn(5, 4, 3), torch.randn(9, 3)
+    assert_same(compiled(scan, xs, z), run(eager, xs, z))
+    with pytest.raises(Exception, match="whose memory"):
+        compiled(scan, xs, torch.randn(7, 3))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="the graph always breaks")
+def test_an_exported_graph_is_checked():
+    xs, z = torch.randn(3, 3, 3), torch.randn(4, 3)
+    graph = torch.export.export(Scan(parting), (xs, (z[:3], z[1:].clone())), strict=True).module()
+    with pytest.raises(fusec.Error, match="whose memory"):
+        graph(xs, (z[:3], z[1:]))
