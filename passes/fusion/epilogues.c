@@ -1,5 +1,4 @@
 // Making a product part of the stage that uses it, so that the stage is its epilogue.
-#include "ir/graph/rewrite.h"
 #include "passes/fusion/fusion.h"
 #include "passes/graph/products.h"
 #include "passes/schedule/loop_nest.h"
@@ -7,9 +6,6 @@
 
 #include <math.h>
 #include <string.h>
-
-enum { LONG_SIDE = 128 }; // of a product, for a copy of its operand to cost little
-enum { DEEP = 768 };      // a line for each of so many terms is more than the nearest cache holds
 
 static unsigned axes_in(const Stage *stage, const Size *size) {
     unsigned axes = 0;
@@ -82,51 +78,6 @@ static const Size **scalar_index(Fusion *fusion, const Term *use, const Product 
     return operand_index(fusion, use, !dot_panel(use->node), depth);
 }
 
-// Each term of a weight's gradient is in another row of the operand. Those rows leave the cache if
-// they are very many, or if they are the caller's, which no padding spreads over its sets. This
-// gives the dimension along the rows of such an operand, or -1.
-static int dim_across_terms(const Fusion *fusion, const Node *dot) {
-    const Node *scalars = dot->in[!dot_panel(dot)];
-    const Target *target = fusion->schedule->target;
-    double least_depth = is_callers(behind_views(scalars)) ? LONG_SIDE : DEEP;
-    if (!target->policy->has_register_tiles || scalars->region != dot->region ||
-        2 * shape_estimate(&scalars->shape) * dtype_bytes(scalars->dtype) <=
-            (double)target->l2_bytes ||
-        size_estimate(dot_depth(dot, fusion->sizes)) < least_depth ||
-        size_estimate(dot->shape.dims[dot_lane_dim(dot)]) < LONG_SIDE)
-        return -1;
-    for (int d = 0; d < scalars->shape.rank; d++)
-        if (!(dot->attr.axes >> d & 1) && size_estimate(scalars->shape.dims[d]) >= LONG_SIDE &&
-            is_contiguous(fusion->schedule->graph, scalars, d))
-            return d;
-    return -1;
-}
-
-// Copies the operand so that this dimension comes first, and gives the load from that copy.
-static Term *turned_scalar(Fusion *fusion, Stage *user, const Node *scalars, int dim,
-                           const Size **index) {
-    int rank = scalars->shape.rank;
-    Shape shape = shape_insert(shape_remove(scalars->shape, dim), 0, scalars->shape.dims[dim]);
-    Buffer *buffer = buffer_create(fusion->schedule, "turned", scalars->dtype, shape);
-    Stage *copy = new_stage_over(fusion, STAGE_CLOSED, &shape, 0);
-    Place written = {buffer, own_index(fusion, copy, &shape)},
-          read = {buffer, index_copy(fusion->sizes, NULL, rank)};
-    const Size **source = index_copy(fusion->sizes, NULL, rank);
-    for (int d = 0; d < rank; d++) {
-        int turned = d == dim ? 0 : d + (d < dim);
-        source[d] = written.index[turned];
-        read.index[turned] = index[d];
-    }
-    add_effect(fusion, copy,
-               (Effect){.kind = EFFECT_STORE,
-                        .node = scalars,
-                        .in = {ask_for(fusion, copy, scalars, source, false)},
-                        .place = written});
-    Term load = {
-        .kind = TERM_LOAD, .id = -1, .stage = user, .node = scalars, .index = index, .place = read};
-    return job_copy(fusion->job, &load, 1, sizeof load);
-}
-
 static Product *new_product(Fusion *fusion, const Term *use) {
     const Node *dot = use->node;
     Product *product = NEW(fusion->job, Product);
@@ -141,11 +92,7 @@ static Product *new_product(Fusion *fusion, const Term *use) {
         product->depth[product->depth_count++] =
             (Axis){.position = position, .extent = extent, .reduced = true};
     }
-    const Node *scalars = dot->in[!dot_panel(dot)];
-    const Size **index = scalar_index(fusion, use, product);
-    int dim = dim_across_terms(fusion, dot);
-    product->scalar = dim >= 0 ? turned_scalar(fusion, use->stage, scalars, dim, index)
-                               : ask_for(fusion, use->stage, scalars, index, true);
+    product->scalar = ask_for_scalar(fusion, use->stage, dot, scalar_index(fusion, use, product));
     VEC_PUSH(fusion->job, use->stage->products, product);
     return product;
 }

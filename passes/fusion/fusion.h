@@ -111,6 +111,9 @@ bool stage_takes_product(const Fusion *fusion, const Stage *stage, const Node *d
 const char *why_not_column(const Fusion *fusion, const Term *use);
 void make_columns(Fusion *fusion, Terms uses);
 
+// passes/fusion/scalars.c: a load of the operand that is not packed.
+Term *ask_for_scalar(Fusion *fusion, Stage *stage, const Node *dot, const Size **index);
+
 // passes/fusion/library_calls.c.
 void fuse_library_call(Fusion *fusion, const Node *node);
 // Such a node is a dot, or the cast of one that the library can round its result for.
