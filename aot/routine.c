@@ -58,6 +58,8 @@ Graph *routine_graph(const Routine *routine) {
     for (int i = 0; i < graph->parameters.count; i++) {
         PortKind kind = routine->ports.items[i]->kind;
         graph->parameters.items[i].bound = kind == PORT_WEIGHT || kind == PORT_BAKED;
+        if (routine->ports.items[i]->is_never_a_ring)
+            graph->parameters.items[i].kept.steps_before = NULL;
     }
     return graph;
 }
@@ -198,6 +200,13 @@ static const char *integer_name(const Routine *routine, const Input *input) {
     job_fail(routine->graph->job, FAILURE_INTERNAL, "internal error: an integer is no parameter");
 }
 
+static bool is_kept(const Routine *routine, int argument) {
+    for (int i = 0; i < routine->graph->parameters.count; i++)
+        if (routine->graph->parameters.items[i].argument == argument)
+            return routine->ports.items[i]->kind == PORT_KEPT;
+    return false;
+}
+
 static void add_guard(Routine *routine, Guard guard) {
     Job *job = routine->graph->job;
     if (size_is_constant(guard.size) && !guard_holds(&guard, NULL))
@@ -224,7 +233,7 @@ static void add_inputs(Routine *routine, InputKind kind) {
         const Input *input = &graph->inputs.items[i];
         const Atom *symbol = input->symbol;
         const Size *value = size_resolve(symbol->size);
-        if (input->kind != kind)
+        if (input->kind != kind || (kind == INPUT_VALUE && is_kept(routine, input->argument)))
             continue;
         if (value != symbol->size)
             add_guard(routine, kind == INPUT_VALUE

@@ -17,9 +17,10 @@ typedef struct {
     PortKind kind;
     const TensorSpec *spec; // in the routine's signature
     const Size *bytes;
-    const char *c_name;  // such as in_x or out_y, and unique in its routine
-    Code baked;          // the elements of a PORT_BAKED
-    bool is_replaceable; // a result may be given this argument's memory
+    const char *c_name;   // such as in_x or out_y, and unique in its routine
+    Code baked;           // the elements of a PORT_BAKED
+    bool is_replaceable;  // a result may be given this argument's memory
+    bool is_never_a_ring; // of one that is kept: it stays in order between calls
 } Port;
 
 // A run-time size, or an integer argument, on which sizes may depend too.

@@ -6,3 +6,6 @@
 
 // Sets Parameter.kept wherever a state comes from a parameter and its last value is a result.
 void keep_states(Graph *graph);
+
+// The input that also has the value of a scalar i64 parameter; NULL for any other.
+const Input *input_of_integer(const Graph *graph, const Parameter *parameter);

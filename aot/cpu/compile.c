@@ -139,8 +139,11 @@ CpuRoutine *compile_routine(const CpuBuild *build, const Routine *routine) {
     CpuRoutine *built = NEW(build->job, CpuRoutine);
     *built = (CpuRoutine){.routine = routine,
                           .inputs = input_ranges(routine, backend_platform(build->baseline))};
-    FOR_EACH (target, build->targets)
-        VEC_PUSH(build->job, built->versions, compile_version(built, target));
+    do {
+        built->versions.count = 0;
+        FOR_EACH (target, build->targets)
+            VEC_PUSH(build->job, built->versions, compile_version(built, target));
+    } while (unify_kept_layouts(built));
     allow_streaming_in_place(built);
     lay_out_state(built);
     built->interface = make_interface(routine, build->threads > 0);

@@ -88,7 +88,9 @@ CpuRoutine *compile_routine(const CpuBuild *build, const Routine *routine);
 // bake.c: runs the version's work on the baked weights now, on this machine.
 Code bake(const Routine *routine, const CpuVersion *version);
 
-// glue_state.c
+// glue_state.c. A state may be taken to a processor that runs another version, so all must lay it
+// out alike. The first marks the ports on which they differ, and tells whether there was any.
+bool unify_kept_layouts(const CpuRoutine *built);
 void lay_out_state(CpuRoutine *built);
 
 // interface.c

@@ -1,5 +1,6 @@
 // The caller's struct for kept states: its layout, its checks, and pointing a call at its parts.
 #include "aot/cpu/glue.h"
+#include "aot/state.h"
 
 #include <inttypes.h>
 
@@ -16,21 +17,29 @@ static int result_port(const Routine *routine, const KeptState *kept) {
     return routine->graph->parameters.count + kept->result;
 }
 
-// The states come first, each as large as any version wants it, and then a counter for each ring.
+bool unify_kept_layouts(const CpuRoutine *built) {
+    bool has_changed = false;
+    FOR_EACH (port, built->routine->ports) {
+        int rings = 0;
+        FOR_EACH (version, built->versions)
+            rings += kept_state(built->routine, port_index) &&
+                     schedule_kept_layout(version->schedule, port_index).steps;
+        if (rings > 0 && rings < built->versions.count)
+            has_changed = port->is_never_a_ring = true;
+    }
+    return has_changed;
+}
+
+// The states come first, and then a counter for each ring.
 void lay_out_state(CpuRoutine *built) {
     const Routine *routine = built->routine;
     built->kept = NEW_ARRAY(routine->graph->job, KeptPlace, routine->ports.count);
     for (int i = 0; i < routine->ports.count; i++) {
         if (!kept_state(routine, i))
             continue;
-        int64_t most = 0;
-        FOR_EACH (version, built->versions) {
-            KeptLayout layout = schedule_kept_layout(version->schedule, i);
-            most = layout.bytes > most ? layout.bytes : most;
-            built->kept[i].steps = layout.steps ? layout.steps : built->kept[i].steps;
-        }
-        built->kept[i].word = built->state_words;
-        built->state_words += most ? (most - 1) / WORD_BYTES + 1 : 1;
+        KeptLayout layout = schedule_kept_layout(built->versions.items[0]->schedule, i);
+        built->kept[i] = (KeptPlace){.word = built->state_words, .steps = layout.steps};
+        built->state_words += layout.bytes ? (layout.bytes - 1) / WORD_BYTES + 1 : 1;
     }
     for (int i = 0; i < routine->ports.count; i++)
         built->kept[i].counter = built->kept[i].steps ? built->state_words++ : 0;
@@ -77,6 +86,10 @@ void glue_open_state(Glue *glue, const CpuRoutine *built) {
         const char *address = word_address(glue, built->kept[i].word);
         glue_store(glue, "ptr", "%buffers", i, address);
         glue_store(glue, "ptr", "%buffers", result_port(routine, kept), address);
+        const Input *input = input_of_integer(routine->graph, &routine->graph->parameters.items[i]);
+        if (input)
+            glue_store(glue, "i64", "%inputs", input->symbol->slot,
+                       glue_value(glue, "load i64, ptr %s", address));
         if (built->kept[i].steps)
             advance_counter(glue, kept, &built->kept[i]);
     }

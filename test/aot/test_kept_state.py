@@ -6,8 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from built import Status, area, assert_close, assert_nothing_written_around, random, reference
-from test_calls import library_of
+from built import (
+    Library,
+    Status,
+    area,
+    assert_close,
+    assert_nothing_written_around,
+    random,
+    reference,
+)
+from test_calls import X86, library_of
 
 ECHO = """
 fn f(x: [T, 3], line: [100, 3]) -> (y, line_n) {
@@ -105,6 +113,36 @@ def test_a_sample_writes_only_what_is_new():
     assert_nothing_written_around(state)
 
 
+def test_a_counter_is_kept():
+    source = """fn f(x: [T, 3], n: i64[]) -> (y, n_n) {
+      y = scan(v in x * (n + 1)) { n = n + 1; yield v * n }
+      return y, n
+    }"""
+    library = library_of(source, "--keep-state")
+    state = new_state(library)
+    for first in 0, 2, 4:
+        values = values_for(library, {"x": np.ones((2, 3), "f4")}, state)
+        assert library("f", **values) == Status.OK
+        assert values["out_y"][::3].tolist() == [(first + 1) ** 2, (first + 1) * (first + 2)]
+
+
+@pytest.mark.skipif(not X86, reason="only x86-64 has several versions of the code")
+@pytest.mark.parametrize("length, channels", [(12, 2), (12, 4), (100, 2)])
+def test_a_state_may_go_to_a_processor_that_runs_another_version(length, channels):
+    source = ECHO.replace("xt + 0.5", "tanh(xt) + 0.5").replace("3]", f"{channels}]")
+    Path("own.fuse").write_text(source.replace("100", str(length)))
+    library, x = Library("own.fuse", "--keep-state"), random(250, channels)
+    expected = reference("own.fuse", "f", {"x": x, "line": np.zeros((length, channels), "f4")})
+    state, blocks = new_state(library), []
+    for i, block in enumerate(np.split(x, 10)):
+        values = values_for(library, {"x": block}, state)
+        if i % 2:  # The third word of the scratch's head is the processor's level.
+            values["scratch"][63:][16:24].view("i8")[0] = 1
+        assert library("f", **values) == Status.OK
+        blocks.append(values["out_y"].reshape(block.shape))
+    assert_close({"y": np.concatenate(blocks)}, expected)
+
+
 def test_a_bad_state_is_refused():
     library = library_of(ECHO, "--keep-state")
     state = new_state(library)
@@ -118,6 +156,7 @@ def test_a_bad_state_is_refused():
     "source, message",
     [
         (ECHO.replace("3]", "C]"), "'line' has the size C; fix it with --dim"),
+        ("fn f(x: [T], n: i64[]) { scan(v in x[:n]) { n = n + 1 }; return n }", "depends on it"),
         ("fn f(x: [4]) { return x + 1 }", "has nothing to keep"),
         (
             "fn f(x: [T], h: []) { g = h; scan(v in x) { g, h = g + v, h * v }; return g, h }",
