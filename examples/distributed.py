@@ -50,6 +50,7 @@ def work(rank: int, meeting: str) -> None:
     sys.stdout.write(
         f"rank {rank}: gradients differ from one process's by at most {difference:.1e}\n"
     )
+    distributed.barrier()  # Gloo aborts if Python exits while its threads are still tidying up.
     distributed.destroy_process_group()
 
 
