@@ -154,14 +154,14 @@ static void add_ports(Routine *routine, const bool *weights) {
 
 static void keep_ports(Routine *routine) {
     const Graph *graph = routine->graph;
-    for (int i = 0; i < graph->parameters.count; i++) {
-        const KeptState *kept = &graph->parameters.items[i].kept;
-        if (!kept->steps_before)
+    FOR_EACH (port, routine->ports) {
+        if (port_index >= graph->parameters.count ||
+            !graph->parameters.items[port_index].kept.steps_before)
             continue;
-        Port *first = routine->ports.items[i],
-             *last = routine->ports.items[graph->parameters.count + kept->result];
-        first->kind = last->kind = PORT_KEPT;
-        last->spec->may_replace[i] = routine->has_state = true;
+        int result = graph->parameters.items[port_index].kept.result;
+        Port *last = routine->ports.items[graph->parameters.count + result];
+        port->kind = last->kind = PORT_KEPT;
+        last->spec->may_replace[port_index] = routine->has_state = true;
     }
 }
 

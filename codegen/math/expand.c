@@ -65,6 +65,7 @@ static Inst *expand_inst(Math *m, const Inst *inst) {
 
 // Only the original shows how large its angle `x` can be.
 static Inst *expand_periodic(Expansion *expansion, Math *m, const Inst *original, Inst *x) {
+    JOB_ASSERT(expansion->from->job, original->in[0]);
     Limited *known = &expansion->angles[original->in[0]->id];
     if (known->block != m->builder.block)
         *known =

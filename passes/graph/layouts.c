@@ -67,7 +67,7 @@ static Node *turned(Graph *graph, Node *x, const int *order) {
 
 static Node *with_dim_last(Rewriter *rewriter, const Node *old, int dim) {
     Graph *graph = rewriter->graph;
-    int rank = old->shape.rank, order[MAX_RANK], back[MAX_RANK];
+    int rank = old->shape.rank, order[MAX_RANK] = {0}, back[MAX_RANK] = {0};
     Node model = *old, *in[3];
     model.attr.axes = 0;
     for (int d = 0; d < rank; d++) {
