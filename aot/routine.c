@@ -203,7 +203,7 @@ static const char *integer_name(const Routine *routine, const Input *input) {
 static bool is_kept(const Routine *routine, int argument) {
     for (int i = 0; i < routine->graph->parameters.count; i++)
         if (routine->graph->parameters.items[i].argument == argument)
-            return routine->ports.items[i]->kind == PORT_KEPT;
+            return routine->graph->parameters.items[i].kept.steps_before != NULL;
     return false;
 }
 
