@@ -66,8 +66,8 @@ LLVMValueRef int_constant(Emitter *e, int bits, int64_t value);
 LLVMValueRef ramp_constant(Emitter *e, LLVMTypeRef element, int64_t first, int64_t stride,
                            int lanes);
 LLVMValueRef splat_lanes(Emitter *e, LLVMValueRef scalar, int lanes);
-// zip_lanes interleaves two vectors, and pad_lanes widens x with unspecified lanes.
 LLVMValueRef pick_lanes(Emitter *e, LLVMValueRef a, LLVMValueRef b, const int *order, int lanes);
+// zip_lanes interleaves two vectors, and pad_lanes widens x with unspecified lanes.
 LLVMValueRef zip_lanes(Emitter *e, LLVMValueRef even, LLVMValueRef odd);
 LLVMValueRef pad_lanes(Emitter *e, LLVMValueRef x, int lanes);
 LLVMValueRef take_lanes(Emitter *e, LLVMValueRef x, int first, int lanes);

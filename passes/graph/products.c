@@ -80,9 +80,10 @@ bool is_contiguous(const Graph *graph, const Node *node, int dim) {
     if (node->op == OP_SLICE)
         return (node->attr.dim != dim || node->attr.step == 1) &&
                is_contiguous(graph, node->in[0], dim);
-    if (node->op == OP_RESHAPE)
-        return dim_before_reshape(node, dim) >= 0 &&
-               is_contiguous(graph, node->in[0], dim_before_reshape(node, dim));
+    if (node->op == OP_RESHAPE) {
+        int before = dim_before_reshape(node, dim);
+        return before >= 0 && is_contiguous(graph, node->in[0], before);
+    }
     if (op_info(node->op)->class == CLASS_VIEW || dim < 0)
         return false;
     const Size *const *strides =
