@@ -1,10 +1,11 @@
 fusec_component(fusec_passes
   SOURCES pipeline.c
-          graph/composites.c graph/contract.c graph/cse.c graph/dce.c graph/flops.c
-          graph/flushing.c graph/hoist.c graph/invariants.c graph/layouts.c graph/lengths.c
-          graph/long_scatters.c graph/masks.c graph/narrow.c graph/primal.c graph/products.c
-          graph/matrix_states.c graph/simplify.c graph/sink.c graph/split_reductions.c
-          graph/step_dependence.c graph/time_blocks.c graph/totals.c
+          graph/composites.c graph/conditions.c graph/contract.c graph/cse.c graph/dce.c
+          graph/flops.c graph/flushing.c graph/hoist.c graph/invariants.c graph/layouts.c
+          graph/lengths.c graph/long_scatters.c graph/masks.c graph/narrow.c graph/primal.c
+          graph/products.c graph/matrix_states.c graph/simplify.c graph/sink.c
+          graph/split_reductions.c graph/step_dependence.c graph/time_blocks.c graph/totals.c
+          attention/attention.c attention/chunks.c attention/match.c attention/products.c
           autodiff/adjoint.c autodiff/checkpoint.c autodiff/gradient.c autodiff/join_lookups.c
           autodiff/last_steps.c autodiff/reach.c autodiff/residuals.c autodiff/rules.c
           autodiff/constant_states.c autodiff/linearity.c autodiff/scan.c autodiff/tangent.c

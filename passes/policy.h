@@ -36,6 +36,7 @@ typedef struct Policy {
     // A short sum down the columns of a matrix may be added up in memory, so that it can share a
     // stage with the sums along the rows.
     bool sums_in_memory;
+    bool skips_scans;       // see passes/graph/conditions.h
     bool has_rings;         // see passes/fusion/rings.c
     bool yields_transposed; // a scan that does little may scatter its steps along the result's rows
     // A state's last value is copied out, so that no other kernel needs the state's own buffer.

@@ -4,6 +4,7 @@
 
 #include "ir/graph/text.h"
 #include "ir/verify.h"
+#include "passes/attention/attention.h"
 #include "passes/autodiff/adjoint.h"
 #include "passes/autodiff/checkpoint.h"
 #include "passes/autodiff/residuals.h"
@@ -80,9 +81,14 @@ static void prepare(const Derivation *derivation) {
     pass_lengths_for_gradient(graph, NULL);
     for (int i = 0; i < derivation->request->batches.count; i++)
         apply_batch(derivation, &derivation->request->batches.items[i]);
-    Pass *const passes[] = {pass_tidy, pass_invariants, pass_tidy, pass_contract, pass_dce};
-    for (int i = 0; i < COUNT_OF(passes); i++)
-        passes[i](graph, NULL);
+    pass_tidy(graph, NULL);
+    pass_invariants(graph, NULL);
+    pass_tidy(graph, NULL);
+    // That would save its inputs for every step, which checkpointing is there to avoid.
+    if (derivation->request->may_compose && !derivation->request->checkpoint)
+        attention_to_products(graph);
+    pass_contract(graph, NULL);
+    pass_dce(graph, NULL);
     region_walk(graph->body, keep_rounding, graph_count_uses(graph));
     if (derivation->request->checkpoint)
         pass_checkpoint(graph, NULL);

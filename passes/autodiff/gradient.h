@@ -25,6 +25,7 @@ typedef struct {
     GradientPart part;
     const bool *wanted; // by parameter of the graph; only floats can be
     bool checkpoint;    // scans save a state every sqrt(steps), and run again from there
+    bool may_compose;   // linear attention becomes products; see passes/attention/attention.h
     // By the caller's argument, or NULL: those that are gone by the time of the backward part.
     const bool *overwritten;
     // What is differentiated is the graph after these. They cannot be applied beforehand, since
@@ -39,8 +40,8 @@ typedef struct {
     void *data;
 } GradientRequest;
 
-// All of this depends only on the graph, `wanted`, `checkpoint` and `overwritten`, never on a hint,
-// so it is the same for every part.
+// All of this depends only on the graph, `wanted`, `checkpoint`, `may_compose` and `overwritten`,
+// never on a hint, so it is the same for every part.
 typedef struct {
     int result_count, saved_count;
     // Whether the backward part reads the elements: by parameter of the graph, and by result.

@@ -300,10 +300,19 @@ static void lower_nest(Lowering *lowering, const Stage *stage, Block *block, boo
     leave(lowering, outside);
 }
 
+static Block *where_condition_holds(Lowering *lowering, const Stage *stage) {
+    begin_stage(lowering, stage);
+    lower_terms(lowering, 0, NULL);
+    Inst *choice = loop_if(&lowering->builder, lowering->values[stage->condition.flag->id]);
+    return stage->condition.value ? &choice->body : &choice->otherwise;
+}
+
 void lower_stage(Lowering *lowering, const Stage *stage) {
     Inst *condition = has_points(lowering, stage);
     Outside outside = enter(lowering, condition ? &loop_if(&lowering->builder, condition)->body
                                                 : lowering->builder.block);
+    if (stage->condition.flag)
+        enter(lowering, where_condition_holds(lowering, stage));
     Inst *choice =
         stage->rare.count ? loop_if(&lowering->builder, is_rare_step(lowering, stage)) : NULL;
     lower_nest(lowering, stage, choice ? &choice->body : lowering->builder.block, false);

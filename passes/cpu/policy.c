@@ -115,6 +115,7 @@ const Policy cpu_policy = {
     .part_length = part_length,
     .flushes_subnormals = true,
     .sums_in_memory = true,
+    .skips_scans = true,
     .has_rings = true,
     .yields_transposed = true,
     .copies_last_states = false,

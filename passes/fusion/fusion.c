@@ -543,6 +543,7 @@ Schedule *schedule_fuse(Graph *graph, const Target *target) {
         (Fusion){.schedule = schedule, .job = graph->job, .sizes = graph->sizes, .scope = &top};
     fusion->demands = NEW_ARRAY(graph->job, Demand, graph->node_count);
     fusion->uses = graph_count_uses(graph);
+    fusion->conditions = find_conditions(graph);
     fusion->flushing = find_flushing(graph, target);
     for (int d = 0; d < MAX_RANK; d++)
         fusion->positions[d] =

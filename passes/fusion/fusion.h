@@ -5,6 +5,7 @@
 // terms' stages, which asks for its operands in turn, or gives it a home in memory.
 #pragma once
 
+#include "passes/graph/conditions.h"
 #include "passes/policy.h"
 #include "support/table.h"
 
@@ -12,9 +13,10 @@
 typedef struct Scope {
     struct Scope *outer;
     const Region *region;
-    const Item *scan; // NULL at the top
-    int rank;         // of the scan, in the outer scope
-    bool flushes;     // its steps flush subnormals, and take in no work that must keep them
+    const Item *scan;    // NULL at the top
+    int rank;            // of the scan, in the outer scope
+    bool flushes;        // its steps flush subnormals, and take in no work that must keep them
+    Condition condition; // of its scan, or else of one around that
     Items items;
 } Scope;
 
@@ -69,6 +71,7 @@ typedef struct {
     Demand *demands;                 // by node id
     const int *uses;                 // likewise
     const bool *flushing;            // likewise; see passes/graph/flushing.h
+    const Condition *conditions;     // likewise
     VEC(Draft) drafts;               // by stage id
     Table terms;
     Scope *scope;
@@ -81,6 +84,7 @@ Place place_at(Fusion *fusion, Place home, const Size *const *index);
 
 // Adds a stage to run before all that the scope has so far.
 Stage *new_stage(Fusion *fusion, Scope *scope, StageKind kind);
+void run_only_if(Fusion *fusion, Stage *stage, Condition condition);
 const Size *add_axis(Fusion *fusion, Stage *stage, const Size *extent, bool reduced);
 
 // A stage with an axis for each dimension that is not 1; `reduced` has a bit for each dimension.

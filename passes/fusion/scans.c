@@ -96,6 +96,11 @@ void compute_step(Fusion *fusion, Term *use) {
     use->in[0] = ask_for(fusion, use->stage, sequence, index, use->addressed);
 }
 
+static Condition condition_of(const Fusion *fusion, const Node *scan) {
+    Condition own = fusion->conditions[scan->id];
+    return own.flag ? own : fusion->scope->condition;
+}
+
 // Copies the first value into the state's buffer, since the steps overwrite that and others may
 // still read the value.
 static void start_state(Fusion *fusion, const Item *item, int index) {
@@ -105,6 +110,7 @@ static void start_state(Fusion *fusion, const Item *item, int index) {
     if (buffer_is_kept_ring(home.buffer))
         return;
     Stage *stage = new_stage_over(fusion, STAGE_START, &first->shape, 0);
+    run_only_if(fusion, stage, condition_of(fusion, scan));
     const Size **own = own_index(fusion, stage, &first->shape);
     add_effect(fusion, stage,
                (Effect){.kind = EFFECT_STORE,
@@ -156,6 +162,7 @@ void fuse_scan(Fusion *fusion, const Node *scan) {
     Scope *scope = NEW(fusion->job, Scope);
     *scope =
         (Scope){.outer = outer, .region = scan->body, .scan = item, .rank = outer->items.count};
+    scope->condition = condition_of(fusion, scan);
     scope->flushes =
         outer->scan ? outer->flushes : fusion->flushing[scan->id] && !takes_fragile_work(scan);
     VEC_PUSH(fusion->job, outer->items, item);

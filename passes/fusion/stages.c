@@ -40,7 +40,17 @@ Stage *new_stage(Fusion *fusion, Scope *scope, StageKind kind) {
     VEC_PUSH(fusion->job, fusion->drafts, (Draft){.scope = scope, .rank = scope->items.count});
     VEC_PUSH(fusion->job, scope->items,
              item_create(fusion->job, (Item){.kind = ITEM_STAGE, .stage = stage}));
+    if (kind == STAGE_PLAIN || kind == STAGE_CLOSED)
+        run_only_if(fusion, stage, scope->condition);
     return stage;
+}
+
+void run_only_if(Fusion *fusion, Stage *stage, Condition condition) {
+    if (!condition.flag || !fusion->schedule->target->policy->skips_scans)
+        return;
+    const Size **index = index_copy(fusion->sizes, NULL, condition.flag->shape.rank);
+    stage->condition =
+        (StageCondition){ask_for(fusion, stage, condition.flag, index, false), condition.value};
 }
 
 const Size *add_axis(Fusion *fusion, Stage *stage, const Size *extent, bool reduced) {
@@ -203,6 +213,9 @@ static void place_term(Fusion *fusion, Term *root) {
 }
 
 void finish_stage(Fusion *fusion, Stage *stage) {
+    stage->condition.flag = unaliased(stage->condition.flag);
+    if (stage->condition.flag)
+        place_term(fusion, stage->condition.flag);
     FOR_EACH_REVERSED (effect, stage->effects) {
         for (int i = 0; i < COUNT_OF(effect->in) && effect->in[i]; i++) {
             effect->in[i] = unaliased(effect->in[i]);

@@ -157,6 +157,11 @@ static void print_stage_body(Text *text, const Stage *stage, int depth) {
         text_indent(text, depth);
         print_plan(text, product);
     }
+    if (stage->condition.flag) {
+        text_indent(text, depth);
+        text_print(text, "runs %s %%%d\n", stage->condition.value ? "if" : "unless",
+                   stage->condition.flag->id);
+    }
     if (stage->skip) {
         text_indent(text, depth);
         text_print(text, "skips %s unless %%%d\n",

@@ -156,6 +156,12 @@ typedef enum {
     SUBNORMALS_MIXED, // of an item whose stages differ
 } Subnormals;
 
+// A stage of a scan that only one value of a select needs; see passes/graph/conditions.h.
+typedef struct {
+    Term *flag; // NULL if the stage always runs
+    bool value; // for which it runs
+} StageCondition;
+
 struct Stage {
     int id;
     StageKind kind;
@@ -166,6 +172,7 @@ struct Stage {
     VEC(Product *) products;
     VEC(Access *) accesses;
     LoopNest nest;
+    StageCondition condition;
     const Skip *skip; // or NULL
     Terms rare;       // conditions that hold in one step at most; the others get code without them
     const Node *call;

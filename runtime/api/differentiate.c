@@ -46,11 +46,19 @@ static void read_request(Job *job, void *data) {
         want_all(request->function, request->round);
 }
 
+// The interpreter keeps the order of the steps, since results are checked against it. So do bound
+// weights, by the language's rule, and a GPU, which cannot skip the way that a call does not take.
+static bool may_compose(const fusec_function *function) {
+    const Settings *settings = function_settings(function);
+    return settings->device.device_type == kDLCPU && !settings->interpret &&
+           function->unbound.count == function->info->parameter_count;
+}
+
 static fusec_status derive(const fusec_function *function, const fusec_gradient_options *options,
                            RoundKind kind, GradientPart part, fusec_function **derived) {
     if (function->cache->compiler.source.quantize && kind != ROUND_VMAP)
         return error_argument("'%s' is quantized, and so has no gradients", function->info->name);
-    Round round = {.kind = kind, .part = part};
+    Round round = {.kind = kind, .part = part, .may_compose = may_compose(function)};
     TRY(error_run_once(read_request, &(Request){function, options, &round}));
     VariantCache *cache = NULL;
     const Compiler *compiler = &function->cache->compiler;

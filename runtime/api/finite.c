@@ -84,6 +84,7 @@ static fusec_status create_tracer(const Call *call, fusec_function **tracer) {
     const Round *last = last_round(call);
     Round whole = last ? *last : (Round){0};
     whole.part = GRADIENT_WHOLE;
+    whole.may_compose = false;
     source.round_count -= traces_whole(call) || (last && last->part == GRADIENT_FORWARD);
     VariantCache *cache = NULL;
     TRY(variant_cache_create(&source, traces_whole(call) ? &whole : NULL, &compiler->settings,

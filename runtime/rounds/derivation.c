@@ -268,6 +268,7 @@ static GradientRequest request_for(Deriving *deriving, const Round *round, int b
         .part = round->part,
         .wanted = wanted,
         .checkpoint = round->checkpoint,
+        .may_compose = round->may_compose,
         .overwritten = round->overwritten,
         .batches = take_batches(deriving, round - batch_count, batch_count),
         .first_argument = deriving->taken,

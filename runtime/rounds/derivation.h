@@ -11,7 +11,7 @@ typedef enum { ROUND_GRADIENT, ROUND_VJP, ROUND_JVP, ROUND_VMAP } RoundKind;
 typedef struct Round {
     RoundKind kind;
     GradientPart part;
-    bool checkpoint;
+    bool checkpoint, may_compose;     // as in GradientRequest
     bool overwritten[MAX_PARAMETERS]; // for each CallArg
     bool wanted[MAX_PARAMETERS];      // for each CallArg; ROUND_VMAP batches these
     bool by_choice;                   // if not, those that are not float tensors are skipped
