@@ -212,7 +212,6 @@ static const struct {
     {"minimum", .op = OP_MIN},
     {"maximum", .op = OP_MAX},
     {"sum", .op = OP_SUM},
-    {"_prod", .op = OP_PROD},
     {"amax", .op = OP_AMAX},
     {"amin", .op = OP_AMIN},
     {"where", .function = builtin_where},

@@ -169,7 +169,6 @@ static const Value *element_here(Lowering *lw, const Node *node, Position positi
     case OP_CONCAT: return joined(lw, node, position);
     case OP_GATHER: return gathered(lw, node, position);
     case OP_SUM:
-    case OP_PROD:
     case OP_AMAX:
     case OP_AMIN: return reduced(lw, node, position, 0);
     default: break;

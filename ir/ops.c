@@ -32,11 +32,11 @@ DType op_result_dtype(Op op, DType operands) {
 }
 
 Op reduction_combiner(Op op) {
-    return op == OP_AMAX ? OP_MAX : op == OP_AMIN ? OP_MIN : op == OP_PROD ? OP_MUL : OP_ADD;
+    return op == OP_AMAX ? OP_MAX : op == OP_AMIN ? OP_MIN : OP_ADD;
 }
 
 Scalar reduction_identity(Op op, DType dtype) {
     return op == OP_AMAX   ? dtype_lowest(dtype)
            : op == OP_AMIN ? dtype_highest(dtype)
-                           : scalar_from_integer(dtype, op == OP_PROD);
+                           : scalar_from_integer(dtype, 0);
 }

@@ -106,8 +106,7 @@ static LLVMValueRef emit_map(Emitter *e, Op op, Part *p) {
     // Not elementwise.
     case OP_PARAM: case OP_CONST: case OP_SIZE: case OP_IOTA: case OP_RESHAPE: case OP_BROADCAST:
     case OP_PERMUTE: case OP_SLICE: case OP_UNFOLD: case OP_SAVED: case OP_COMPOSITE: case OP_LIBRARY: case OP_CONCAT: case OP_GATHER:
-    case OP_SCATTER_ADD: case OP_SUM: case OP_PROD: case OP_AMAX: case OP_AMIN: case OP_DOT:
-    case OP_SCAN:
+    case OP_SCATTER_ADD: case OP_SUM: case OP_AMAX: case OP_AMIN: case OP_DOT: case OP_SCAN:
     case OP_CUSTOM_GRAD: case OP_RESULT: case OP_CHECK: break;
         // clang-format on
     }

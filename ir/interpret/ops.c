@@ -258,7 +258,6 @@ void run_node(Run *run, const Node *node) {
     case OP_GATHER: *out = gather(run, node); break;
     case OP_SCATTER_ADD: *out = scatter_add(run, node); break;
     case OP_SUM:
-    case OP_PROD:
     case OP_AMAX:
     case OP_AMIN: *out = reduce(run, node); break;
     case OP_DOT: *out = dot(run, node); break;

@@ -160,7 +160,6 @@ Scalar interpret_scalar(Op op, DType from, DType to, const Scalar *operands) {
     case OP_GATHER:
     case OP_SCATTER_ADD:
     case OP_SUM:
-    case OP_PROD:
     case OP_AMAX:
     case OP_AMIN:
     case OP_DOT:

@@ -289,7 +289,6 @@ static void rule_custom_grad(Rule r) {
 #define rule_discrete NULL, "it gives no float, or takes none"
 #define rule_flat NULL, "its slope is zero wherever it has one"
 #define rule_late NULL, "it is made only after differentiation"
-#define rule_in_std NULL, "the standard library gives it a `grad` definition"
 #define rule_stop NULL, "stopping the gradient is its purpose"
 
 static const struct {

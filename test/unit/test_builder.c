@@ -92,10 +92,9 @@ static void assert_returns(const char *text, fusec_builder *b, fusec_expr *value
 }
 
 static void build_functions_of_one(bool *ops_seen) {
-    static const char *const names[] = {"abs",   "floor",     "ceil",   "round", "sqrt", "exp",
-                                        "expm1", "log",       "log1p",  "sin",   "cos",  "erf",
-                                        "tanh",  "sigmoid",   "detach", "sum",   "prod", "amax",
-                                        "amin",  "transpose", "selu"};
+    static const char *const names[] = {
+        "abs", "floor", "ceil", "round",   "sqrt",   "exp", "expm1", "log",  "log1p",     "sin",
+        "cos", "erf",   "tanh", "sigmoid", "detach", "sum", "amax",  "amin", "transpose", "selu"};
     for (int i = 0; i < COUNT(names); i++) {
         char text[64];
         (void)snprintf(text, sizeof text, "%s(x)", names[i]);

@@ -29,6 +29,14 @@ def test_results_and_gradients(name):
         np.testing.assert_allclose(ours, expected, rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_product_whose_parts_would_overflow(dtype):
+    x = np.tile(np.array([16, 1 / 16], dtype), 10_000)
+    y, backward = fusec.vjp(fusec.std.prod, fusec.Tensor(x).to("cuda"))
+    assert np.from_dlpack(y.to("cpu")) == 1
+    np.testing.assert_array_equal(np.from_dlpack(backward(y).to("cpu")), 1 / x)
+
+
 def test_quantized_products():
     gru = fusec.std.gru.with_options(quantize=True)
     arrays = [NORMAL(shape, "f4") / 3 for shape in [(4, 3, 10), (3, 20), (60, 10), (60, 20)]]

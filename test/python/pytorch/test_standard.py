@@ -164,6 +164,28 @@ def test_reductions():
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "shape, dim", [((400_000,), 0), ((20_000, 3), 0), ((9, 20_000), 1), ((300, 2), None)]
+)
+def test_a_product_whose_parts_would_overflow(shape, dim, dtype):
+    places = torch.arange(np.prod(shape)).view(shape) // (3 if shape == (20_000, 3) else 1)
+    x = torch.where(places % 2 == 0, 16, 1 / 16).to(dtype).requires_grad_()
+    y = fusec.std.prod(x, dim)
+    assert (y == 1).all()
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], 1 / x)
+
+
+def test_the_gradient_of_a_product_whose_last_factors_overflow():
+    x = torch.tensor([1e-200, 1e-100, 1e200, 1e200], dtype=torch.float64, requires_grad=True)
+    (dx,) = torch.autograd.grad(fusec.std.prod(x), x)
+    assert_close(dx, x.new_tensor([1e300, 1e200, 1e-100, 1e-100]), rtol=1e-15, atol=0)
+
+
+def test_second_derivatives_of_a_product():
+    check("prod(x, 0); prod(x, 1); prod(x + 3)", order=2, x=tied(4, 5))
+
+
 def test_order_with_nan_and_ties():
     x = tied(3, 70)
     x[0, ::9], x[1, ::2], x[2, 3:9], x[2, 20:] = nan, -inf, inf, nan
