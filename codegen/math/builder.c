@@ -130,3 +130,9 @@ Inst *subtract_multiple(Math *m, Inst *x, Inst *n, const Coefficients *pieces) {
 Inst *power_of_two(Math *m, Inst *field) {
     return from_bits(m, shift(m, MACHINE_SHL, field, field->type.dtype == DTYPE_I64 ? 52 : 23));
 }
+
+Inst *scaled_in_halves(Math *m, Inst *x, Nearest n) {
+    Inst *half = shift(m, MACHINE_SHR, n.bits, 1);
+    Inst *partly = mul(m, x, power_of_two(m, half));
+    return mul(m, partly, power_of_two(m, sub(m, n.bits, half)));
+}

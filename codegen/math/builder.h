@@ -94,3 +94,7 @@ Inst *subtract_multiple(Math *m, Inst *x, Inst *n, const Coefficients *pieces);
 
 // The float whose exponent field holds the low bits of `field`.
 Inst *power_of_two(Math *m, Inst *field);
+
+// Multiplies by each half of 2^n in turn, so it also gives subnormal numbers, 0 and inf. The offset
+// of n must be twice the bias.
+Inst *scaled_in_halves(Math *m, Inst *x, Nearest n);

@@ -36,14 +36,6 @@ static Inst *exp_in_range(Math *m, Inst *x) {
     return mul(m, one_plus_polynomial(m, reduced.r, &EXP_CENTRED), power);
 }
 
-// Multiplies by each half of 2^n in turn, so it also gives subnormal numbers, 0 and inf. The offset
-// of n is twice the bias.
-static Inst *scaled_in_halves(Math *m, Inst *x, Nearest n) {
-    Inst *half = shift(m, MACHINE_SHR, n.bits, 1);
-    Inst *partly = mul(m, x, power_of_two(m, half));
-    return mul(m, partly, power_of_two(m, sub(m, n.bits, half)));
-}
-
 // At the lower limit one half of 2^n is 0, which spares the processor an underflow for a masked
 // logit.
 static Inst *exp_anywhere(Math *m, Inst *x) {

@@ -67,7 +67,7 @@ static Pair pair_log(Math *m, Factored x) {
     return pair_sum(m, (Pair){whole, mul(m, x.exponent, real(m, tail, ln2[1]))}, fraction);
 }
 
-// For |x| < 1000. It scales in two steps, as 2^n alone may be out of range.
+// For |x| < 1000.
 static Inst *pair_exp(Math *m, Pair x) {
     const double *ln2 = LN2_PIECES.f64.values;
     Inst *like = x.high;
@@ -78,10 +78,7 @@ static Inst *pair_exp(Math *m, Pair x) {
     Inst *square = mul(m, r.high, r.high);
     Inst *low = mad(m, r.low, head.high, head.low);
     Inst *fraction = add(m, head.high, mad(m, square, polynomial(m, r.high, &POW_EXP.f64), low));
-
-    Inst *first = shift(m, MACHINE_SHR, n.bits, 1);
-    Inst *scaled = mul(m, fraction, power_of_two(m, first));
-    return mul(m, scaled, power_of_two(m, sub(m, n.bits, first)));
+    return scaled_in_halves(m, fraction, n);
 }
 
 static Inst *positive_pow_f64(Math *m, Inst *x, Inst *y) {

@@ -143,6 +143,16 @@ def test_accuracy_over_the_whole_range(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_powers_of_two_are_exact(dtype):
+    limits = np.finfo(dtype)
+    x = np.append(np.arange(-1100, 1100), [-inf, limits.min, -0.0, limits.max, inf, nan])
+    with np.errstate(all="ignore"):
+        exact = np.exp2(x).astype(dtype)
+    y = fusec.compile("fn f(x) { return 2 ** x }").f(x.astype(dtype))
+    np.testing.assert_array_equal(y, exact)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_logarithms_of_powers_are_whole(dtype):
     f = fusec.compile("fn f(a, b) { return log2(a), log10(b) }").f
     twos, tens = np.arange(-126, 128), np.arange(0, 11 if dtype == np.float32 else 23)
