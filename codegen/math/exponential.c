@@ -64,11 +64,19 @@ Inst *math_exp(Math *m, Inst *x) {
     return scale(m, one_plus_polynomial(m, reduced.r, &EXP_CENTRED), reduced.n.value);
 }
 
+static bool is_rounded(const Inst *x) {
+    return x->kind == INST_MAP && (x->op == OP_ROUND || x->op == OP_FLOOR || x->op == OP_CEIL);
+}
+
+// A whole x needs no polynomial, since what is left of it is 0 or NaN.
 Inst *math_exp2(Math *m, Inst *x) {
     int bias = format_of(x).bias;
-    x = clamp(m, x, -2 * bias, bias + 2);
-    Nearest n = nearest_product(m, x, 1, 2 * bias);
-    Inst *r = mul(m, sub(m, x, n.value), real(m, x, M_LN2));
+    Inst *limited = clamp(m, x, -2 * bias, bias + 2);
+    Nearest n = nearest_product(m, limited, 1, 2 * bias);
+    Inst *rest = sub(m, limited, n.value);
+    if (is_rounded(x))
+        return scaled_in_halves(m, add(m, rest, real(m, x, 1)), n);
+    Inst *r = mul(m, rest, real(m, x, M_LN2));
     return scaled_in_halves(m, one_plus_polynomial(m, r, &EXP_CENTRED), n);
 }
 

@@ -11,37 +11,69 @@ static Factored factor_natively(Math *m, Inst *x) {
     return (Factored){mantissa, negate(m, sub(m, own, whole))};
 }
 
-// x must be positive. Its exponent is converted to a float by ORing it into the bits of 2^fraction.
-static Factored factor_by_bits(Math *m, Inst *x) {
-    Format format = format_of(x);
-    double large = ldexp(1, format.fraction);
-    Inst *subnormal = less(m, x, real(m, x, ldexp(1, 1 - format.bias)));
-    Inst *normal = choose(m, subnormal, mul(m, x, real(m, x, large)), x);
+// A Factored whose exponent is negated. A zero there is +0, which a subtraction can give.
+typedef struct {
+    Inst *mantissa, *deficit;
+} Parts;
 
+// For a positive normal x. Its exponent field becomes a float by being ORed into the bits of
+// 2^fraction, and `excess` is that float for an exponent of 0.
+static Parts parts_of_normal(Math *m, Inst *x, Inst *excess) {
+    Format format = format_of(x);
     int64_t unit = (int64_t)1 << format.fraction;
-    Inst *bits = bits_of(m, normal);
+    Inst *bits = bits_of(m, x);
     bits = add(m, bits, integer(m, bits, unit / 2)); // carries from a mantissa of 1.5 on
     Inst *three_quarters = integer(m, bits, format.bias * unit - unit / 2);
     Inst *mantissa = from_bits(m, add(m, masked(m, bits, unit - 1), three_quarters));
-
     Inst *field = shift(m, MACHINE_SHR, bits, format.fraction);
-    Inst *planted = from_bits(m, bit_or(m, field, bits_of(m, real(m, x, large))));
-    Inst *usual = real(m, x, large + format.bias);
-    Inst *excess = choose(m, subnormal, real(m, x, large + format.bias + format.fraction), usual);
-    return (Factored){mantissa, negate(m, sub(m, excess, planted))};
+    Inst *planted = from_bits(m, bit_or(m, field, bits_of(m, real(m, x, (double)unit))));
+    return (Parts){mantissa, sub(m, excess, planted)};
+}
+
+// The `excess` for a number that has been multiplied by 2^scaled.
+static Inst *excess_of(Math *m, const Inst *x, int scaled) {
+    return real(m, x, ldexp(1, format_of(x).fraction) + format_of(x).bias + scaled);
+}
+
+static Parts parts_of_any(Math *m, Inst *x) {
+    Format format = format_of(x);
+    Inst *subnormal = less(m, x, real(m, x, ldexp(1, 1 - format.bias)));
+    Inst *normal = choose(m, subnormal, mul(m, x, real(m, x, ldexp(1, format.fraction))), x);
+    Inst *excess = choose(m, subnormal, excess_of(m, x, format.fraction), excess_of(m, x, 0));
+    Parts parts = parts_of_normal(m, normal, excess);
+
+    Inst *zero = real(m, x, 0), *infinity = real(m, x, INFINITY);
+    Inst *of_positive = choose(m, less(m, x, infinity), parts.deficit, real(m, x, -INFINITY));
+    Inst *of_others = choose(m, equal(m, x, zero), infinity, real(m, x, NAN));
+    return (Parts){parts.mantissa, choose(m, less(m, zero, x), of_positive, of_others)};
+}
+
+// Whether x is anything but a positive normal number. Adding 1 to a full exponent field carries.
+static Inst *is_unusual(Math *m, Inst *x) {
+    Inst *bits = bits_of(m, x);
+    int64_t unit = (int64_t)1 << format_of(x).fraction;
+    return less(m, add(m, bits, integer(m, bits, unit)), integer(m, bits, 2 * unit));
+}
+
+static void set_parts(Math *m, Parts variables, Parts values) {
+    loop_set(&m->builder, variables.mantissa, values.mantissa);
+    loop_set(&m->builder, variables.deficit, values.deficit);
+}
+
+// Both ways give the same bits where both are right.
+static Factored factor_by_bits(Math *m, Inst *x) {
+    Parts parts = {loop_variable(&m->builder, x), loop_variable(&m->builder, x)};
+    Inst *choice = loop_if(&m->builder, is_unusual(m, x));
+    Math rare = math_within(m, &choice->body), usual = math_within(m, &choice->otherwise);
+    set_parts(&rare, parts, parts_of_any(&rare, x));
+    set_parts(&usual, parts, parts_of_normal(&usual, x, excess_of(&usual, x, 0)));
+    return (Factored){loop_get(&m->builder, parts.mantissa),
+                      negate(m, loop_get(&m->builder, parts.deficit))};
 }
 
 // Either way an exponent of zero is -0, so that adding a multiple of it keeps a zero's sign.
 Factored math_factor(Math *m, Inst *x) {
-    if (m->has.avx512)
-        return factor_natively(m, x);
-    Factored factored = factor_by_bits(m, x);
-    Inst *zero = real(m, x, 0), *nan = real(m, x, NAN), *infinity = real(m, x, INFINITY);
-    Inst *exponent = choose(m, less(m, x, infinity), factored.exponent, x);
-    Inst *is_zero = equal(m, x, zero);
-    Inst *special = choose(m, is_zero, real(m, x, -INFINITY), nan);
-    factored.exponent = choose(m, less(m, zero, x), exponent, special);
-    return factored;
+    return m->has.avx512 ? factor_natively(m, x) : factor_by_bits(m, x);
 }
 
 // log((1 + f) * 2^exponent). With s = f / (2 + f), log(1 + f) = 2s + s z P(z); and as 2s = f - s f,

@@ -148,8 +148,8 @@ def test_whole_powers_of_two_are_exact(dtype):
     x = np.append(np.arange(-1100, 1100), [-inf, limits.min, -0.0, limits.max, inf, nan])
     with np.errstate(all="ignore"):
         exact = np.exp2(x).astype(dtype)
-    y = fusec.compile("fn f(x) { return 2 ** x }").f(x.astype(dtype))
-    np.testing.assert_array_equal(y, exact)
+    for y in fusec.compile("fn f(x) { return 2 ** x, 2 ** floor(x) }").f(x.astype(dtype)):
+        np.testing.assert_array_equal(y, exact)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
