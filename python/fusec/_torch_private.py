@@ -318,8 +318,20 @@ def inputs_being_recorded() -> list[Tensor] | None:
     mode = get_proxy_mode()
     if mode is None:
         return None
-    values = [node.meta.get("val") for node in mode.tracer.graph.find_nodes(op="placeholder")]
+    # A node's "val" is a copy, which an op of the graph cannot take.
+    tracked = {slot.proxy.node: x for x, slot in mode.tracer.tensor_tracker.items()}
+    nodes = mode.tracer.graph.find_nodes(op="placeholder")
+    values = [tracked.get(node, node.meta.get("val")) for node in nodes]
     return [x for x in values if isinstance(x, Tensor)]
+
+
+def inputs_being_compiled(recorded: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each input of torch.compile's graph, as its own fake tensor and as one like `recorded`."""
+    if _translator() is None or not isinstance(recorded, FakeTensor):
+        return []
+    find = recorded.fake_mode.fake_tensor_converter._get_memo
+    inputs = [x for x in _translator().output.graphargs if isinstance(x.fake_tensor, Tensor)]
+    return [(x.fake_tensor, fake) for x in inputs if (fake := find(x.example)) is not None]
 
 
 def safe_softmax(x: Tensor, dim: int) -> Tensor:

@@ -5,35 +5,54 @@ ones overlap.
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import SymInt, Tensor
 
 from fusec._scan.compiled import Compiled
+from fusec._scan.overlap import overlap
 from fusec._scan.sharing import inputs_of, name_of
 from fusec._scan.trace import Call
-from fusec._torch_private import has_storage, inputs_being_recorded, unwrapped
+from fusec._torch_private import (
+    has_storage,
+    inputs_being_compiled,
+    inputs_being_recorded,
+    unwrapped,
+)
 
 
-def record(call: Call, compiled: Compiled, held: list[Tensor], values: list[Tensor]) -> None:
-    """Adds the check to the graph that is being recorded, if any. `values` are the loop's."""
+class _Watched(NamedTuple):
+    at: int  # among the loop's inputs
+    tensor: Tensor  # what the check takes for it
+
+
+def record(
+    call: Call, compiled: Compiled, held: list[Tensor], seen: list[Tensor], values: list[Tensor]
+) -> None:
+    """Adds the check to the graph that is being recorded, if any. `values` are the loop's.
+
+    `seen` are the sequences, the states and the held tensors, as torch.compile saw them.
+    """
     given = inputs_being_recorded()
     if given is None:
         return
-    watched = _watched(inputs_of(call, compiled, held), compiled.overwritten, given)
-    written = [i for i, at in enumerate(watched) if at in compiled.overwritten]
-    if written:
-        names = " ".join(name_of(call, compiled, at) for at in watched)
-        passed = torch.ops.fusec.check_apart(list(watched.values()), written, names)
-        at = compiled.overwritten[-1]  # The loop needs the result, so the check is not dropped.
+    inputs, written = inputs_of(call, compiled, held), compiled.overwritten
+    first = len(call.xs) + len(call.state)
+    seen = [*seen[:first], *[seen[first + index] for index in compiled.written.held]]
+    watched = _watched(inputs, seen, written, given)
+    chosen = [i for i, x in enumerate(watched) if x.at in written]
+    if chosen:
+        names = " ".join(name_of(call, compiled, x.at) for x in watched)
+        passed = torch.ops.fusec.check_apart([x.tensor for x in watched], chosen, names)
+        at = written[-1]  # The loop needs the result, so the check is not dropped.
         values[at] = torch.where(passed, values[at], values[at].new_zeros(()))
 
 
 def _watched(
-    inputs: list[Tensor], written: tuple[int, ...], given: list[Tensor]
-) -> dict[int, Tensor]:
-    """What the check takes for each input whose overlap may change from run to run."""
+    inputs: list[Tensor], seen: list[Tensor], written: tuple[int, ...], given: list[Tensor]
+) -> list[_Watched]:
+    """The inputs whose overlap may change from run to run."""
     places: dict[int, int] = {}
     for at in (*written, *range(len(inputs))):
         places.setdefault(id(inputs[at]), at)  # twins count once
@@ -42,16 +61,40 @@ def _watched(
         if has_storage(plain := unwrapped(inputs[at])):
             by_storage.setdefault(plain.untyped_storage(), {})[at] = inputs[at]
     outer = {x.untyped_storage() for x in given if has_storage(x)}
-    watched: dict[int, Tensor] = {}
+    watched: list[_Watched] = []
+    made: list[int] = []
     for storage, views in by_storage.items():
         if storage in outer:
-            watched |= {at: x.detach() for at, x in views.items()}
-        elif any(at in written for at in views) and _depends_on_sizes(list(views.values())):
-            # A backend may merge the tensors that the graph makes, so only their layout counts.
-            size = functools.reduce(torch.sym_max, map(_end_of, views.values()), 0)
-            memory = torch.empty(size, dtype=torch.uint8, device=inputs[0].device)
-            watched |= {at: _laid_out_like(x, memory) for at, x in views.items()}
-    return watched
+            watched += [_Watched(at, x.detach()) for at, x in views.items()]
+        else:
+            made += views
+            watched += _layouts(views) if any(at in written for at in views) else []
+    return watched + _originals({at: seen[at] for at in made}, given)
+
+
+def _originals(seen: dict[int, Tensor], given: list[Tensor]) -> list[_Watched]:
+    """A backend gives the loop a copy of an input that the graph writes to. These are the inputs.
+
+    Each counts once and as a whole, for the first in `seen` that lies in it.
+    """
+    pairs = inputs_being_compiled(given[0]) if given else []
+    found: dict[int, _Watched] = {}
+    for at, tensor in seen.items():
+        for source in [theirs for ours, theirs in pairs if overlap(tensor, ours)]:
+            # Any later one is the fake of its gradient.
+            for x in [x for x in given if overlap(x, source)][:1]:
+                found.setdefault(id(x), _Watched(at, x.detach()))
+    return list(found.values())
+
+
+def _layouts(views: dict[int, Tensor]) -> list[_Watched]:
+    """A backend may merge the tensors that the graph makes, so only their layout counts."""
+    tensors = list(views.values())
+    if not _depends_on_sizes(tensors):
+        return []
+    size = functools.reduce(torch.sym_max, map(_end_of, tensors), 0)
+    memory = torch.empty(size, dtype=torch.uint8, device=tensors[0].device)
+    return [_Watched(at, _laid_out_like(x, memory)) for at, x in views.items()]
 
 
 def _depends_on_sizes(views: list[Tensor]) -> bool:

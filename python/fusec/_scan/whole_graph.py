@@ -26,6 +26,7 @@ from fusec._torch_private import (
     has_transforms,
     hint_of,
     in_dual_level,
+    leaves_of,
     must_not_break,
     without_tools,
 )
@@ -138,6 +139,11 @@ class _Body(Opaque):
             else:
                 self.held.append(node)
 
+    def seen(self) -> Tensors:
+        """torch.compile's fakes for the sequences, the states and the held tensors."""
+        nodes = leaves_of((self.enter.args[:2], self.held))
+        return [x for node in nodes if isinstance(x := node.meta["example_value"], Tensor)]
+
     def run(self, nodes: Iterable[fx.Node], values: dict[fx.Node, Any]) -> None:
         interpreter = fx.Interpreter(self.module)
         interpreter.env = values
@@ -178,7 +184,7 @@ def _run_loop(body: _Body, *args: Any) -> Any:
     compiled = compiled.for_a_graph()
     arguments = compiled.arguments(xs, call, held, lengths)
     if compiled.overwritten:
-        recheck.record(call, compiled, held, arguments)
+        recheck.record(call, compiled, held, body.seen(), arguments)
     outputs, last = compiled.run(arguments, call, has_lengths)
     values[body.leave] = [*outputs, *last]
     body.run(body.after, values)

@@ -238,11 +238,29 @@ def test_the_inputs_of_a_graph_that_is_being_recorded():
 
     def run(x):
         (given,) = private.inputs_being_recorded()
+        assert given is x and private.inputs_being_compiled(x) == []
+        x.add_(1)
+        (given,) = private.inputs_being_recorded()
         assert given.untyped_storage() is x[1:].untyped_storage()
         return x
 
     make_fx(run, tracing_mode="fake")(torch.ones(2))
     assert private.inputs_being_recorded() is None
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="only a whole graph asks")
+def test_the_inputs_of_a_graph_that_is_compiled():
+    found = []
+
+    @torch.compiler.allow_in_graph
+    def look(x):
+        if given := private.inputs_being_recorded():
+            ((ours, theirs),) = private.inputs_being_compiled(given[0])
+            found.append((ours.shape, theirs.untyped_storage() is given[0].untyped_storage()))
+        return x + 1
+
+    torch.compile(lambda x: look(x.mul_(2)), fullgraph=True, backend="aot_eager")(torch.ones(2))
+    assert found == [((2,), True)]
 
 
 def test_the_python_draws_of_torch_compile():

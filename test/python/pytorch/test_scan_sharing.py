@@ -5,6 +5,7 @@ import functools
 import pytest
 import torch
 from scan_steps import assert_same, eager, sequence
+from torch.testing import assert_close
 from torch.utils._pytree import tree_map
 
 import fusec.nn
@@ -133,6 +134,43 @@ def test_each_run_of_a_whole_graph_is_checked(whole, grad):
                 compiled(scan, xs, h, memory[start : start + 3], w)
         c = memory[7:10]  # only the row that the loop does not get is shared
         assert_same(compiled(scan, xs, h, c, w), run(eager, xs, h, c, w), [w])
+
+
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("written", ["h", "c", "w", "xs h c w"])
+def test_inputs_that_a_whole_graph_writes_to(whole, written, grad):
+    def run(loop, given):
+        for name in written.split():
+            given[name][0] *= 2
+        state = given["h"], given["c"]
+        return loop(lambda x, state: parting(x * given["w"], state), given["xs"], state)
+
+    def views(start):
+        memory = leaf.clone()
+        places = {"h": slice(6, 8), "c": slice(start, start + 2), "w": 14}
+        return {"xs": memory[:6].view(3, 2, 4), **{k: memory[at] for k, at in places.items()}}
+
+    def clones():
+        return tree_map(torch.clone, views(10))
+
+    compiled, leaf = whole(run), torch.randn(16, 4, requires_grad=grad)
+    assert_same(compiled(scan, clones()), run(eager, clones()), [leaf])
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert_close(compiled(scan, views(10)), run(eager, clones()))
+        for start, other in (7, "'state.0'"), (2, "'xs.0'"), (13, "'.*'"):
+            with pytest.raises(fusec.Error, match=f"'state.1', whose memory .* that of {other}"):
+                compiled(scan, views(start))
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_written_input_with_two_states_and_an_alias(whole, grad):
+    def run(loop, xs, both, alias):
+        both.mul_(2)
+        return loop(parting, xs + alias, both.chunk(2))[0]
+
+    xs, leaf = torch.randn(3, 2, 4), torch.randn(4, 4, requires_grad=grad)
+    ours, theirs = leaf.clone(), leaf.clone()
+    assert_same(whole(run)(scan, xs, ours, ours[1]), run(eager, xs, theirs, theirs[1]), [leaf])
 
 
 def test_tensors_that_a_whole_graph_may_merge(whole):
