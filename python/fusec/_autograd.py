@@ -1,12 +1,14 @@
 """A call as one node of PyTorch's autograd."""
 
+from collections.abc import Callable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 from torch import Tensor, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
-from fusec._core import Kernel
+from fusec._core import Kernel, non_tensors, requiring_gradients
 from fusec._program import Written
 from fusec._torch_private import (
     bare_apply,
@@ -47,7 +49,7 @@ class Differentiable:
 
     def run(self, values: Values) -> Values:
         """Runs the kernel, and records the call if an argument requires a gradient."""
-        wanted = tuple([i for i, v in enumerate(values) if getattr(v, "requires_grad", False)])
+        wanted = requiring_gradients(values)
         if not wanted:
             return self.kernel.run(values)
         if wanted not in self.gradients:
@@ -66,6 +68,18 @@ class Gradient:
         self.whole = Differentiable(whole, self.name, of.dispatched.derived("whole", wanted))
         self.primal, self.wanted = of.dispatched, wanted
         self.is_dispatched = not isinstance(of.kernel, Kernel)
+        self.placers: dict[tuple[int, tuple[Positions, ...]], Callable[[Values], Values]] = {}
+
+    def place(self, found: Values, count: int, reached: tuple[Positions, ...]) -> Values:
+        """What `backward` returns: None, and then a gradient or None for each of the values.
+
+        A value that is not reached has none, so that optimisers leave it alone.
+        """
+        if not (placer := self.placers.get((count, reached))):
+            items = {p: 1 + i for i, p in enumerate(self.wanted) if any(p in r for r in reached)}
+            placer = itemgetter(0, *[items.get(position, 0) for position in range(count)])
+            self.placers[count, reached] = placer
+        return placer((None, *found))
 
 
 def _watch(result: Tensor, witnesses: list[Tensor]) -> Tensor:
@@ -94,9 +108,8 @@ class FusecCall(torch.autograd.Function):
         count, kept = len(values), [*values, *[None] * len(results), *saved]
         constants: dict[int, Any] = {}
         witnesses: list[Tensor] = []
-        for position, value in enumerate(values):
-            if not isinstance(value, Tensor):
-                constants[position], kept[position] = value, None
+        for position in non_tensors(values):
+            constants[position], kept[position] = values[position], None
         for position in reads:
             result, is_recorded = results[position], gradient.is_dispatched and is_watched()
             kept[count + position] = result.clone() if is_recorded else _watch(result, witnesses)
@@ -114,19 +127,20 @@ class FusecCall(torch.autograd.Function):
 
             return tuple(fusec._tracing.outside_graph(FusecCall.backward, ctx, *incoming))
         gradient, count, constants, witnesses, depends = ctx.call
-        kept = tuple([constants.get(i, tensor) for i, tensor in enumerate(ctx.saved_tensors)])
-        values, outputs = kept[:count], None if any(map(version_of, witnesses)) else kept[count:]
+        kept = ctx.saved_tensors
+        if constants:
+            kept = tuple(map(constants.get, range(len(kept)), kept))
+        has_changed = witnesses and any(map(version_of, witnesses))
+        values, outputs = kept[:count], None if has_changed else kept[count:]
         if is_profiling():
             with profiled(f"fusec::{gradient.name}", incoming):
                 found = _run_backward(gradient, values, outputs, incoming)
         else:
             found = _run_backward(gradient, values, outputs, incoming)
-        # An argument that no incoming gradient reaches has none, so that optimisers leave it alone.
-        reached = {p for i, given in enumerate(incoming) if given is not None for p in depends[i]}
-        placed: list[Tensor | None] = [None] * (1 + count)
-        for position, value in zip(gradient.wanted, found, strict=True):
-            placed[1 + position] = value if position in reached else None
-        return tuple(placed)
+        if absent := non_tensors(incoming):
+            depends = tuple([reached for i, reached in enumerate(depends) if i not in absent])
+        placed: Values = gradient.place(found, count, depends)
+        return placed
 
 
 def _run_backward(

@@ -139,4 +139,10 @@ def use_torch_on_gpus(
     allowed_tf32: Callable[[bool], int] = ...,
     /,
 ) -> None: ...
+def non_tensors(values: Values, /) -> tuple[int, ...]:
+    """The positions of the values that are not PyTorch's tensors."""
+
+def requiring_gradients(values: Values, /) -> tuple[int, ...]:
+    """The positions of PyTorch's tensors that require a gradient."""
+
 def synchronize(gpu: int, stream: int, /) -> None: ...

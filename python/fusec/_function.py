@@ -57,7 +57,10 @@ class Function:
         self._program = program
         self._definition = program.definitions[name]
         self._parameters = self._definition.parameters
-        self._spellings = tuple(s for p in self._parameters for s in (p.keyword, p.name))
+        self._positions: dict[str, int] = {}  # by either spelling of a name
+        for position, parameter in enumerate(self._parameters):
+            self._positions.setdefault(parameter.keyword, position)
+            self._positions.setdefault(parameter.name, position)
         self._checkpoint = checkpoint
         self._options = options
         self._settings = ",".join(map(str, (int(checkpoint), *options)))  # for PyTorch's graphs
@@ -213,17 +216,17 @@ class Function:
 
     def _bind(self, args: Values, kwargs: dict[str, Any]) -> Values:
         """A value for each parameter, with `...` for those that are left out."""
-        count = len(self._parameters)
-        if len(args) > count:
-            raise Error(f"too many arguments: '{self.__name__}' takes {count}, not {len(args)}")
-        values = list(args) + [...] * (count - len(args))
-        for name, value in kwargs.items():
-            if name not in self._spellings:
+        given, count = len(args), len(self._parameters)
+        if given > count:
+            raise Error(f"too many arguments: '{self.__name__}' takes {count}, not {given}")
+        values: list[Any] = [*args, *(...,) * (count - given)]
+        for name in kwargs:
+            if name not in self._positions:
                 raise Error(self._unknown(name))
-            position = self._spellings.index(name) // 2
+            position = self._positions[name]
             if values[position] is not ...:
                 raise Error(f"parameter '{name}' is given twice")
-            values[position] = value
+            values[position] = kwargs[name]
         for position in self._by_value:
             values[position] = _as_numbers(values[position])
         return tuple(values)

@@ -110,10 +110,6 @@ static bool read_text(const Reader *reader, PyObject *value, fusec_argument *ite
            (strlen(item->text) == (size_t)length || refuse(reader, "holds a NUL character"));
 }
 
-static bool is_of(PyObject *value, const Library *library) {
-    return library->type && PyObject_TypeCheck(value, (PyTypeObject *)library->type);
-}
-
 static bool read_value(const Reader *reader, PyObject *value) {
     const State *state = reader->state;
     fusec_argument *item = &reader->arguments->items[reader->position];

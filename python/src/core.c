@@ -108,6 +108,47 @@ static PyObject *use_anomaly_mode(PyObject *module, PyObject *args) {
     return is_read ? Py_NewRef(Py_None) : NULL;
 }
 
+// Autograd. Each call asks these, and a loop in Python would take as long as the call itself.
+
+// Gives the positions in a tuple at which `test` gives 1. It gives -1 after an error.
+static PyObject *positions_where(PyObject *module, PyObject *values,
+                                 int (*test)(const State *, PyObject *)) {
+    const State *state = PyModule_GetState(module);
+    Py_ssize_t count = PyTuple_Size(values);
+    PyObject *found = count < 0 ? NULL : PyList_New(0);
+    for (Py_ssize_t i = 0; found && i < count; i++) {
+        int answer = test(state, PyTuple_GetItem(values, i));
+        PyObject *position = answer > 0 ? PyLong_FromSsize_t(i) : NULL;
+        if (answer != 0 && (!position || PyList_Append(found, position) < 0))
+            Py_CLEAR(found);
+        Py_XDECREF(position);
+    }
+    PyObject *positions = found ? PyList_AsTuple(found) : NULL;
+    Py_XDECREF(found);
+    return positions;
+}
+
+static int is_no_tensor(const State *state, PyObject *value) {
+    return !is_of(value, &state->torch);
+}
+
+static int requires_gradient(const State *state, PyObject *value) {
+    if (is_no_tensor(state, value))
+        return 0;
+    PyObject *answer = PyObject_GetAttr(value, state->method_names[METHOD_REQUIRES_GRAD]);
+    int requires = answer ? answer == Py_True : -1;
+    Py_XDECREF(answer);
+    return requires;
+}
+
+static PyObject *non_tensors(PyObject *module, PyObject *values) {
+    return positions_where(module, values, is_no_tensor);
+}
+
+static PyObject *requiring_gradients(PyObject *module, PyObject *values) {
+    return positions_where(module, values, requires_gradient);
+}
+
 // GPUs.
 
 fusec_status enter_stream(DLDevice device, unsigned long long stream) {
@@ -143,6 +184,7 @@ static bool make_names(State *state) {
         [METHOD_STORAGE_OFFSET] = "storage_offset",
         [METHOD_UNTYPED_STORAGE] = "untyped_storage",
         [METHOD_NBYTES] = "nbytes",
+        [METHOD_REQUIRES_GRAD] = "requires_grad",
     };
     for (int method = 0; method < METHOD_COUNT; method++) {
         state->method_names[method] = own(state, PyUnicode_InternFromString(methods[method]));
@@ -205,6 +247,8 @@ static PyMethodDef functions[] = {
     {"use_torch", use_torch, METH_VARARGS, NULL},
     {"use_anomaly_mode", use_anomaly_mode, METH_VARARGS, NULL},
     {"use_torch_on_gpus", use_torch_on_gpus, METH_VARARGS, NULL},
+    {"non_tensors", non_tensors, METH_O, NULL},
+    {"requiring_gradients", requiring_gradients, METH_O, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
     {0},
 };

@@ -19,12 +19,17 @@ typedef struct {
     PyObject *empty_large;
 } Library;
 
-// The methods of PyTorch's tensors and storages that each call uses.
+static inline bool is_of(PyObject *value, const Library *library) {
+    return library->type && PyObject_TypeCheck(value, (PyTypeObject *)library->type);
+}
+
+// The methods and properties of PyTorch's tensors and storages that each call uses.
 typedef enum {
     METHOD_IS_NEG,
     METHOD_STORAGE_OFFSET,
     METHOD_UNTYPED_STORAGE,
     METHOD_NBYTES,
+    METHOD_REQUIRES_GRAD,
     METHOD_COUNT,
 } Method;
 
