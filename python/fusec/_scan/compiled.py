@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fusec._function import Explanation, Function
 from fusec._scan import nests
+from fusec._scan.dependence import sided_inputs
 from fusec._scan.sided import run_sided
 from fusec._scan.trace import Call, Trace
 from fusec._scan.writer import Written
@@ -23,15 +24,17 @@ class Compiled:
         self, trace: Trace, written: Written, function: Function, for_tangents: Function
     ) -> None:
         self.sizes, self.written, self.function = trace.sizes, written, function
-        self._call: Callable[..., Any] = function
-        if written.tangent_source != written.source:
-            self._call = functools.partial(run_sided, function, for_tangents, trace.has_functions)
         self.overwritten = trace.overwritten
         self.held_names = [trace.held[index].name for index in written.held]
         self._constants = [trace.constants[name] for name in written.constants]
         self._state_types = [x.dtype for x in trace.state]
         self._output_layout = trace.output_layout
         inputs = [*trace.xs, *trace.state, *[trace.held[index] for index in written.held]]
+        self._call: Callable[..., Any] = function
+        names = sided_inputs(trace)
+        if sided := frozenset(i for i, x in enumerate(inputs) if x.name in names):
+            functions = function, for_tangents
+            self._call = functools.partial(run_sided, *functions, sided, trace.has_functions)
         inputs += self._constants  # type: ignore[arg-type]
         self._complex_arguments = [i for i, x in enumerate(inputs) if x.dtype.is_complex]
         self._scalars = [i for i, x in enumerate(inputs) if not x.shape and i >= len(trace.xs)]

@@ -99,6 +99,8 @@ class Recorder(DispatchMode):
 
     def bind(self, tensor: Tensor, alias: Alias) -> Tensor:
         self._aliases[id(tensor)] = tensor, alias
+        if not (alias.value.dtype.is_floating_point or alias.value.dtype.is_complex):
+            self.text.integers.add(alias.value.name)
         return tensor
 
     def fresh(self, value: Value, owner: str | None = None) -> Tensor:

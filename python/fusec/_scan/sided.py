@@ -28,10 +28,11 @@ _TWICE = (
 
 @dataclasses.dataclass(frozen=True)
 class Sided:
-    """Stands for a kernel. The first derivative chooses a side, and later ones must keep to it."""
+    """Stands for a kernel. A derivative in a sided argument chooses a side for all later ones."""
 
     kernel: Dispatched
     sides: dict[str, Dispatched]  # the kernel from which each kind of derivative can be had
+    sided: frozenset[int] | None  # the arguments in which the sides differ, until one is chosen
     has_functions: bool
 
     def run(self, values: Values) -> Values:
@@ -41,20 +42,29 @@ class Sided:
         return self.kernel.run(values)
 
     def derived(self, kind: str, positions: Positions) -> "Sided":
-        if kind == "vmap":
-            sides = {name: side.derived(kind, positions) for name, side in self.sides.items()}
-            return Sided(self.kernel.derived(kind, positions), sides, self.has_functions)
+        if kind == "vmap" or (self.sided is not None and self.sided.isdisjoint(positions)):
+            return self._on_each_side(kind, positions)
         if kind not in self.sides:
             raise Error(_MIXED)
         if kind == "jvp" and self.has_functions and "vjp" not in self.sides:
             raise Error(_TWICE)
         kernel = self.sides[kind].derived(kind, positions)
-        return Sided(kernel, {kind: kernel}, self.has_functions)
+        return Sided(kernel, {kind: kernel}, None, self.has_functions)
+
+    def _on_each_side(self, kind: str, positions: Positions) -> "Sided":
+        sides = {name: side.derived(kind, positions) for name, side in self.sides.items()}
+        if kind == "jvp" and self.has_functions:
+            sides.pop("vjp", None)  # A `backward` would get its gradient in parts, and may clip.
+        return Sided(self.kernel.derived(kind, positions), sides, self.sided, self.has_functions)
 
 
 def run_sided(
-    for_gradients: Function, for_tangents: Function, has_functions: bool, *values: Any
+    for_gradients: Function,
+    for_tangents: Function,
+    sided: frozenset[int],
+    has_functions: bool,
+    *values: Any,
 ) -> Values:
     """The two functions have the same parameters and results."""
     sides = {"vjp": Dispatched(for_gradients, ""), "jvp": Dispatched(for_tangents, "")}
-    return Sided(sides["vjp"], sides, has_functions).run(values)
+    return Sided(sides["vjp"], sides, sided, has_functions).run(values)

@@ -88,6 +88,7 @@ class Text:
         self.statements: list[Statement] = []
         self.definitions: list[Definition] = []  # each after any that it calls
         self.sizes: set[str] = set()  # the variables that are not tensors
+        self.integers: set[str] = set()  # those known to be tensors of integers or of bool
         self.variables: dict[str, int] = {}  # each with the count of those before it
         self.place = ""
         self.names = Names(taken)

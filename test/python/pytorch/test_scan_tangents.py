@@ -181,3 +181,71 @@ def test_second_derivatives():
             twice(last(scan, untracked))(xs)
     with pytest.raises(fusec.Error, match="forward mode twice"):
         jacfwd(jacfwd(last(scan, applying)))(xs)
+
+
+class Rounded(torch.autograd.Function):
+    generate_vmap_rule = True
+    forward = staticmethod(lambda w: (4 * w).round() / 4)
+    setup_context = staticmethod(lambda ctx, inputs, output: None)
+    backward = staticmethod(lambda ctx, dy: dy.clamp(-1, 1))
+
+
+class Doubled(Rounded):
+    jvp = staticmethod(lambda ctx, dw: 2 * dw)
+
+
+def frozen(w):
+    with torch.no_grad():
+        return w / w.norm()
+
+
+TWICE = [hessian, lambda f: jacrev(jacfwd(f)), lambda f: jacfwd(jacfwd(f))]
+
+
+@pytest.mark.parametrize("twice", TWICE)
+def test_second_derivatives_past_what_only_makes_choices(twice):
+    def step(x, h):
+        with torch.no_grad():
+            gate, best, scale = (h + x).abs() > 0.5, (h * x).argmax(-1, True), h.cos()
+        signs = (Doubled.apply(h) > 0).float()
+        return h, (h * gate + x.gather(-1, best) * scale.detach() + x * signs).sin()
+
+    xs, _ = inputs()
+    assert_close(*[twice(last(run, step))(xs) for run in (scan, eager)])
+
+
+def weighted(run, change):
+    return lambda xs, w: last(run, lambda x, h: (h, (h * change(w) + x * w).sin()))(xs)
+
+
+@pytest.mark.parametrize("change", [Rounded.apply, frozen])
+def test_second_derivatives_in_other_inputs(change):
+    (xs, w), ours, theirs = inputs(), weighted(scan, change), weighted(eager, change)
+    for twice in TWICE:
+        assert_close(twice(ours)(xs, w), twice(theirs)(xs, w))
+    message = "cannot combine forward and reverse" if change is frozen else "does not define jvp"
+    with pytest.raises(fusec.Error, match=message):
+        hessian(ours, argnums=1)(xs, w)
+
+
+@pytest.mark.parametrize(
+    ("change", "outer", "inner"),
+    [(Doubled.apply, jacfwd, jacrev), (frozen, jacfwd, jacrev), (frozen, jacrev, jacfwd)],
+)
+def test_a_mixed_derivative_goes_by_the_mode_of_the_weight(change, outer, inner):
+    xs, w = inputs()
+    assert_close(*[outer(inner(weighted(run, change), 0), 1)(xs, w) for run in (scan, eager)])
+
+
+def test_the_gradient_of_a_tangent_does_not_pass_a_function():
+    with pytest.raises(fusec.Error, match="cannot combine forward and reverse"):
+        jacrev(jacfwd(weighted(scan, Doubled.apply), 0), 1)(*inputs())
+
+
+def test_an_input_that_comes_to_no_grad_in_a_later_step():
+    def step(x, state):
+        return x, (x.sin(), state[0], state[2] * frozen(state[1]) + x)
+
+    xs, h = inputs()
+    with pytest.raises(fusec.Error, match="cannot combine forward and reverse"):
+        hessian(lambda xs: scan(step, xs, (h, h, h))[1][2].sum())(xs)
