@@ -68,6 +68,19 @@ static const Value *builtin_is_constant(Lowering *lw, const Value *const *argume
     return value_bool(lw, arguments[0]->is_known && arguments[0]->type.is_plain);
 }
 
+static bool is_input(const Size *size) {
+    const Atom *atom = size_as_atom(size);
+    return atom && atom->kind == ATOM_INPUT;
+}
+
+// An integer argument counts, and its negation. Other arithmetic on it may wrap, as no size does.
+static const Value *builtin_is_size(Lowering *lw, const Value *const *arguments) {
+    const Size *size = arguments[0]->size;
+    return value_bool(
+        lw, size && !size->has_variables &&
+                (!arguments[0]->node || is_input(size) || is_input(size_times(size, -1))));
+}
+
 static const Value *builtin_is_arange(Lowering *lw, const Value *const *arguments) {
     const Node *index = arguments[0]->node, *source = index;
     while (source && source->op == OP_RESHAPE)
@@ -245,6 +258,7 @@ static const struct {
     {"_is_constant", .function = builtin_is_constant},
     {"_is_double", .function = builtin_is_double},
     {"_is_float", .function = builtin_is_float},
+    {"_is_size", .function = builtin_is_size},
     {"_length", .function = builtin_length},
     {"_likely", .function = builtin_likely},
     {"_narrow", .function = builtin_narrow},

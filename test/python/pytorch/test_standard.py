@@ -226,6 +226,18 @@ def test_indexing():
     )
 
 
+def test_rolling_by_a_shift_that_varies():
+    f = fusec.compile("""fn f(x, s) {
+      return roll(x, s, 1), roll(x, -s, 1), roll(x, 5 * s, 1), roll(x, size(x, 0), 1)
+    }""").f
+    for n in 40, 35, 64, 5:
+        x = normal(3, n).requires_grad_()
+        for s in 3, 0, -1, n, -100, 2**63 - 1, -(2**63):
+            wrapped = [(shift + 2**63) % 2**64 - 2**63 for shift in (s, -s, 5 * s, 3)]
+            ours, theirs = f(x, s), [x.roll(shift % n, 1) for shift in wrapped]
+            assert_close([*ours, *gradients(ours, [x])], [*theirs, *gradients(theirs, [x])])
+
+
 def test_indexing_by_row():
     check(
         """x[arange(3), j]; x[arange(3), :, j]; x[arange(3)[:, none], i[:, 0], :, -1]
