@@ -12,13 +12,14 @@ NORMAL = np.random.default_rng(0).standard_normal
 ARGUMENTS = {
     "picking": (NORMAL((3, 7)), NORMAL((3, 40)), np.arange(120).reshape(3, 40) % 7),
     "algebra": (NORMAL((2, 4, 4)), NORMAL((2, 4, 3))),
+    "algebra of many": (NORMAL((9, 4, 4)), NORMAL((9, 4, 3))),
     "layers": (NORMAL((2, 4, 7)), NORMAL((4, 2, 3))),
 }
 
 
 def outcome(name, device):
     arguments = [fusec.Tensor(array).to(device) for array in ARGUMENTS[name]]
-    results, backward = fusec.vjp(getattr(MODULE, name), *arguments)
+    results, backward = fusec.vjp(getattr(MODULE, name.split()[0]), *arguments)
     gradients = backward(*(y if y.dtype == "f64" else None for y in results))
     return [np.from_dlpack(value.to("cpu")) for value in (*results, *gradients)]
 

@@ -249,15 +249,16 @@ def test_indexing_by_row():
     )
 
 
-def test_steps_with_lengths_ignore_the_padding():
-    step = """(solve(h + 5 * eye(4), x) + scatter(h, 2, i, x) + scatter_add(h, 2, i, x)
-    + topk(x, 4)[0] + h[arange(3), i[:, 0, 0], none] + w[i, i] + cumprod(h, 1))"""
+@pytest.mark.parametrize("rows", [3, 9])
+def test_steps_with_lengths_ignore_the_padding(rows):
+    step = f"""(solve(h + 5 * eye(4), x) + scatter(h, 2, i, x) + scatter_add(h, 2, i, x)
+    + topk(x, 4)[0] + h[arange({rows}), i[:, 0, 0], none] + w[i, i] + cumprod(h, 1))"""
     f = fusec.compile(f"""fn f(xs, ids, h, w, n) {{
       scan(x in xs, i in ids, lengths=n) {{ h = tanh({step}) }}
       return h
     }}""").f
-    xs, h, w = inputs = [normal(*s).requires_grad_() for s in [(4, 3, 4, 4), (3, 4, 4), (4, 4)]]
-    ids, lengths = torch.randint(4, xs.shape), torch.tensor([4, 2, 0])
+    xs, h, w = inputs = [normal(*s, 4, 4).requires_grad_() for s in [(4, rows), (rows,), ()]]
+    ids, lengths = torch.randint(4, xs.shape), torch.tensor([4, 2, 0] * (rows // 3))
     live = (torch.arange(4)[:, None] < lengths)[..., None, None]
     ours = f(xs.where(live, nan), ids.where(live, 99), h, w, lengths)
     for x, i, is_live in zip(xs, ids, live, strict=True):
@@ -301,25 +302,35 @@ def test_products():
     )
 
 
-def systems():
-    a, root = normal(2, 4, 4), normal(2, 4, 4)
+def systems(count):
+    a, root = normal(count, 4, 4), normal(count, 4, 4)
     a[0, 0, 0] = 0
     t = root + 4 * torch.eye(4)
-    return {"a": a, "t": t, "p": t @ t.mT, "b": normal(3, 1, 4, 2), "c": normal(2, 4)}
+    return {"a": a, "t": t, "p": t @ t.mT, "b": normal(3, 1, 4, 2), "c": normal(count, 4)}
 
 
-def test_linear_systems():
+@pytest.mark.parametrize("count", [2, 19])
+def test_linear_systems(count):
     check(
         """solve(a, b); solve(a, c); solve(a[0], c, left=false); solve(a, c[0])
         solve_triangular(t, b, upper=true); solve_triangular(t, c, upper=true, left=false)
         solve_triangular(t, b, upper=false, unitriangular=true); cholesky(p, upper=true)
         cholesky_solve(b, t, upper=true); solve(a[:, :0, :0], b[..., :0, :])""",
-        **systems(),
+        **systems(count),
     )
 
 
 def test_second_derivatives_of_linear_systems():
-    check("solve(a, c); cholesky(p); cholesky_solve(b, t)", order=2, **systems())
+    check("solve(a, c); cholesky(p); cholesky_solve(b, t)", order=2, **systems(2))
+
+
+def test_one_bad_matrix_among_many_is_refused():
+    a = torch.eye(3).repeat(19, 1, 1)
+    a[17, 1, 1] = 0
+    with pytest.raises(fusec.Error, match="singular"):
+        fusec.std.solve(a, a)
+    with pytest.raises(fusec.Error, match="not positive definite"):
+        fusec.std.cholesky(a)
 
 
 def test_layers():
