@@ -36,6 +36,7 @@ def define(
         also.update(followed.float_inputs)
     if rule is not None:
         also |= needed(rule.before + forward + rule.after, outputs)[1]
+    outer = outer | set(recorder.constants)  # even one that the function makes comes from `main`
     parameters = sorted(outer & (read | also) | set(gradients), key=text.variables.__getitem__)
     name = text.names.unique(followed.name)
 

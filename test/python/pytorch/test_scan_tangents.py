@@ -249,3 +249,17 @@ def test_an_input_that_comes_to_no_grad_in_a_later_step():
     xs, h = inputs()
     with pytest.raises(fusec.Error, match="cannot combine forward and reverse"):
         hessian(lambda xs: scan(step, xs, (h, h, h))[1][2].sum())(xs)
+
+
+def test_a_function_that_makes_constants():
+    class Weighted(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * torch.tensor([1.0, 2.0, 3.0]))
+        backward = staticmethod(lambda ctx, dy: dy * torch.tensor([4.0, 5.0, 6.0]))
+        jvp = staticmethod(lambda ctx, dx: dx * torch.tensor([7.0, 8.0, 9.0]))
+
+    step, (xs, h) = lambda x, h: (h, Weighted.apply(x + h).sin()), inputs()
+    assert_same(scan(step, xs.requires_grad_(), h), eager(step, xs, h), [xs])
+    with forward_ad.dual_level():
+        xs = forward_ad.make_dual(xs, torch.ones_like(xs))
+        both = [forward_ad.unpack_dual(run(step, xs, h)[1]).tangent for run in (scan, eager)]
+    assert_close(*both, rtol=1e-4, atol=1e-4)
