@@ -10,6 +10,7 @@ from torch.compiler import is_dynamo_compiling
 
 from fusec._core import Kernel, non_tensors, requiring_gradients
 from fusec._program import Written
+from fusec._scan.nonlinear import check_gradient
 from fusec._torch_private import (
     bare_apply,
     is_profiling,
@@ -132,6 +133,8 @@ class FusecCall(torch.autograd.Function):
             kept = tuple(map(constants.get, range(len(kept)), kept))
         has_changed = witnesses and any(map(version_of, witnesses))
         values, outputs = kept[:count], None if has_changed else kept[count:]
+        if gradient.primal.rounds:
+            check_gradient(gradient.primal, ctx)
         if is_profiling():
             with profiled(f"fusec::{gradient.name}", incoming):
                 found = _run_backward(gradient, values, outputs, incoming)

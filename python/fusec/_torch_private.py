@@ -334,6 +334,15 @@ def inputs_being_compiled(recorded: Tensor) -> list[tuple[Tensor, Tensor]]:
     return [(x.fake_tensor, fake) for x in inputs if (fake := find(x.example)) is not None]
 
 
+def is_gradient_used(node: Any, edge: int) -> bool:
+    """Whether the running backward pass takes the gradient along this edge of the node."""
+    target = node.next_functions[edge][0]
+    try:
+        return bool(torch._C._will_engine_execute_node(target))
+    except RuntimeError:  # It does not answer for a leaf whose gradient `autograd.grad` returns.
+        return True
+
+
 def safe_softmax(x: Tensor, dim: int) -> Tensor:
     """The softmax of attention, which gives zeros where all is masked out."""
     return torch._safe_softmax(x, dim)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from fusec._core import Error
+from fusec._scan.nonlinear import check_gradient
 from fusec._torch_private import (
     has_hidden_batch,
     has_transforms,
@@ -68,6 +69,7 @@ class TransformedCall(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor | None) -> Values:
+        check_gradient(ctx.kernel, ctx)
         values = _saved_values(ctx)
         wanted = tuple(i for i, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed)
         found = dict(zip(wanted, pull_back(ctx.kernel, wanted, values, incoming), strict=True))

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,10 +15,13 @@ from fusec._core import Error
 from fusec._scan import tangents
 from fusec._scan.aliases import Alias
 from fusec._scan.definitions import Followed, define
+from fusec._scan.degrees import linear_values
 from fusec._scan.recorder import Recorder
 from fusec._scan.tangents import is_float
-from fusec._scan.text import Value
+from fusec._scan.text import Text, Value
 from fusec._torch_private import applying_functions_with, without_tools
+
+Gradients = list[tuple[Value, Value]]  # inputs, each with its gradient
 
 
 class Context:
@@ -80,6 +84,7 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
             return _forward(function, context, inputs)
 
     start, outer, place = len(text.statements), set(text.variables), recorder.note_place()
+    earlier = len(text.origins)
     with _within_function(recorder):
         returned = _forward(function, context, inputs)
         items = returned if isinstance(returned, tuple) else (returned,)
@@ -90,9 +95,11 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
         later = len(text.statements)
         incoming = [_incoming(recorder, x) for x in results]
         given, given_floats = _parts(recorder, incoming), _float_parts(recorder, incoming)
-        gradients: dict[str, str] | None = {}
+        seeds = [recorder.alias(x).read() for x in incoming if x is not None and is_float(x)]
+        found: Gradients | None = []
         if is_differentiated:
-            gradients = _gradients(recorder, function, context, inputs, incoming, has_tangents)
+            found = _gradients(recorder, function, context, inputs, incoming, has_tangents)
+    _note_nonlinear(text, f"{function.__name__}.backward at {place}", earlier, seeds, found or [])
     followed = Followed(
         function.__name__,
         place,
@@ -103,7 +110,7 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
         text.statements[start:middle],
         # A view that `jvp` has brought up to date may be read by `backward` too.
         [x for x in text.statements[middle:later] if x.targets] + text.statements[later:],
-        gradients,
+        None if found is None else _by_name(found),
         rule,
     )
     del text.statements[start:]
@@ -134,8 +141,8 @@ def _gradients(
     inputs: list[Any],
     incoming: list[Any],
     is_optional: bool,
-) -> dict[str, str] | None:
-    """The name of each input's gradient, or None if there is no `backward` and need be none."""
+) -> Gradients | None:
+    """None if there is no `backward` and need be none."""
     try:
         found = function.backward(context, *incoming)
     except NotImplementedError:
@@ -145,12 +152,26 @@ def _gradients(
     found = list(found) if isinstance(found, (tuple, list)) else [found]
     if len(found) < len(inputs) or any(x is not None for x in found[len(inputs) :]):
         recorder.refuse(f"{function.__name__}.backward does not give a gradient for each argument")
-        return {}
-    gradients: dict[str, str] = {}
-    for x, gradient in zip(inputs, found, strict=False):
-        names = _parts(recorder, [gradient]) if is_float(x) else []
-        gradients |= zip(_parts(recorder, [x]), names, strict=False)
-    return gradients
+        return []
+    return [
+        (recorder.alias(x).read(), recorder.alias(gradient).read())
+        for x, gradient in zip(inputs, found, strict=False)
+        if is_float(x) and isinstance(gradient, Tensor)
+    ]
+
+
+def _by_name(gradients: Gradients) -> dict[str, str]:
+    return dict(pair for x, dx in gradients for pair in zip(x.parts, dx.parts, strict=False))
+
+
+def _note_nonlinear(
+    text: Text, backward: str, earlier: int, incoming: list[Value], gradients: Gradients
+) -> None:
+    """The first `earlier` origins are of values from before the function."""
+    linear = linear_values(itertools.islice(text.origins.items(), earlier, None), incoming)
+    text.nonlinear |= {
+        part: backward for x, dx in gradients if dx not in linear for part in x.parts
+    }
 
 
 def _forward(function: Any, context: Context, inputs: list[Any]) -> Any:
@@ -178,7 +199,9 @@ def _renamed(recorder: Recorder, tensor: Tensor, wish: str, owner: str | None = 
     """A parameter needs a name of its own, even if one tensor is passed twice."""
     value = recorder.alias(tensor).read()
     parts = [recorder.text.assign(part, wish)[0] for part in value.parts]
-    return recorder.fresh(_with_parts(value, parts), owner)
+    return recorder.fresh(
+        recorder.text.derive(_with_parts(value, parts), "alias", self=value), owner
+    )
 
 
 def _result(recorder: Recorder, item: Any) -> Any:

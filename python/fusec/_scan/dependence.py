@@ -1,4 +1,4 @@
-"""Which inputs of a loop have derivatives that differ between forward and reverse mode."""
+"""Which inputs of a loop have derivatives that pass functions with rules of their own."""
 
 import re
 from collections.abc import Iterable
@@ -17,9 +17,25 @@ def sided_inputs(trace: Trace) -> set[str]:
     if not sided:
         return set()
     operands = _operands(trace)
-    results = [part for value in (*trace.outputs, *trace.next_state) for part in value.parts]
-    live = _reached(operands, [name for result in results for name in names_in(result)])
+    live = _live(trace, operands)
     return _reached(operands, [x for x in live if not sided.isdisjoint(operands.get(x, ()))])
+
+
+def nonlinear_inputs(trace: Trace) -> dict[str, set[str]]:
+    """For each `backward` that is not linear, the variables whose gradients may pass it."""
+    if not trace.text.nonlinear:
+        return {}
+    operands, found = _operands(trace), dict[str, set[str]]()
+    live = _live(trace, operands)
+    for name, backward in trace.text.nonlinear.items():
+        if name in live:
+            found.setdefault(backward, set()).update(_reached(operands, [name]))
+    return found
+
+
+def _live(trace: Trace, operands: Operands) -> set[str]:
+    results = [part for value in (*trace.outputs, *trace.next_state) for part in value.parts]
+    return _reached(operands, [name for result in results for name in names_in(result)])
 
 
 def _operands(trace: Trace) -> Operands:

@@ -136,11 +136,13 @@ class Recorder(DispatchMode):
 
         def take(source: Value, _: object = None) -> Value:
             value = self._each(f"{{}}[{':, ' * dim}{position}]", "select", source)
-            return dataclasses.replace(value, shape=tuple(picked.shape))
+            value = dataclasses.replace(value, shape=tuple(picked.shape))
+            return self.text.derive(value, "select", self=source, index=position)
 
         def put(new: Value, old: Value) -> Value:
             indices = spell([None] * dim + [position])
-            return self._each(f"index_put({{}}, {indices}, {{}})", "written", old, new)
+            value = self._each(f"index_put({{}}, {indices}, {{}})", "written", old, new)
+            return self.text.derive(value, "index_put", self=old, indices=position, values=new)
 
         return self.bind(picked, View(take(base.read()), base, take, put))
 
@@ -266,9 +268,11 @@ class Recorder(DispatchMode):
         def follow(new: Value, old: Value) -> Value:
             if not (old.dtype.is_floating_point or old.dtype.is_complex):
                 return new
-            return self._each(write + "({}, {})", "written", old, new)
+            value = self._each(write + "({}, {})", "written", old, new)
+            return self.text.derive(value, "alias", self=new)
 
-        return View(self._each(read + "({})", "detach", base.read()), base, follow, follow)
+        value = self._each(read + "({})", "detach", base.read())
+        return View(self.text.derive(value, "alias", self=base.read()), base, follow, follow)
 
     def _each(self, template: str, wish: str, *values: Value) -> Value:
         """Applies the template to the real parts, and to the imaginary parts if there are any."""
@@ -288,7 +292,9 @@ class Recorder(DispatchMode):
             parts = (number.real, number.imag) if dtype.is_complex else (number,)
             filled = [f"full({spell(shape)}, {spell(x)}, {spell(dtype)})" for x in parts]
             real_part, *rest = [self.text.let(x, "constant") for x in filled]
-            value = Value(real_part, shape, dtype, *rest)
+            value = self.text.derive(
+                Value(real_part, shape, dtype, *rest), "scalar_tensor", s=number
+            )
             self._numbers[value] = number
         return self.bind(torch.empty(shape, dtype=dtype, device=real.device), Alias(value))
 

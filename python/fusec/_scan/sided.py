@@ -35,6 +35,14 @@ class Sided:
     sided: frozenset[int] | None  # the arguments in which the sides differ, until one is chosen
     has_functions: bool
 
+    @property
+    def function(self) -> Function:
+        return self.kernel.function
+
+    @property
+    def rounds(self) -> str:
+        return self.kernel.rounds
+
     def run(self, values: Values) -> Values:
         needs_gradient = any(isinstance(x, Tensor) and x.requires_grad for x in values)
         if has_transforms() or has_tangent(values) or (needs_gradient and torch.is_grad_enabled()):

@@ -63,6 +63,13 @@ class Definition(NamedTuple):
     for_tangents: str
 
 
+class Origin(NamedTuple):
+    """The op that gave a value, or one that is linear in the same way."""
+
+    op: str
+    arguments: dict[str, Any]
+
+
 class Names:
     """Gives out names that hide nothing."""
 
@@ -90,6 +97,10 @@ class Text:
         self.sizes: set[str] = set()  # the variables that are not tensors
         self.integers: set[str] = set()  # those known to be tensors of integers or of bool
         self.variables: dict[str, int] = {}  # each with the count of those before it
+        self.origins: dict[Value, Origin] = {}  # in the order of the ops
+        self.nonlinear: dict[
+            str, str
+        ] = {}  # by variable, any such `backward` that gives its gradient
         self.place = ""
         self.names = Names(taken)
 
@@ -109,6 +120,10 @@ class Text:
         targets = tuple(map(self.variable, wishes))
         self.statements.append(Statement(targets, _NEGATIVE.sub(r"\1", expression), self.place))
         return targets
+
+    def derive(self, value: Value, op: str, /, **arguments: Any) -> Value:
+        self.origins[value] = Origin(op, arguments)
+        return value
 
     def require(self, condition: str, message: str) -> None:
         self.statements.append(Statement((), f'assert({condition}, "{message}")', self.place))

@@ -13,6 +13,7 @@ from fusec._core import Error
 from fusec._function import Function
 from fusec._program import Program
 from fusec._scan.compiled import Compiled
+from fusec._scan.nonlinear import FILE
 from fusec._scan.reach import Opaque, Reach
 from fusec._scan.sizes import Shape
 from fusec._scan.trace import Call, trace
@@ -156,7 +157,7 @@ _quantized = functools.lru_cache(maxsize=_MOST_KEPT)(Quantized)
 @functools.lru_cache(maxsize=_MOST_KEPT)
 def _function(source: str, checkpoint: bool) -> Function:
     """A new trace often has the text of an old one, and can then have its code too."""
-    return Function(Program("<step>", source), "main", checkpoint)
+    return Function(Program(FILE, source), "main", checkpoint)
 
 
 def _keep(table: dict[Any, T], key: Any, value: T) -> T:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fusec._core import Error
-from fusec._scan import prelude
+from fusec._scan import nonlinear, prelude
+from fusec._scan.dependence import nonlinear_inputs
 from fusec._scan.text import Value, names_in, needed, spell
 from fusec._scan.trace import Input, Trace
 from fusec._torch_memory import TYPE_NAMES
@@ -63,10 +64,20 @@ class _Writer:
         lines = self._loop([str(statement) for statement in body])
         head = ",\n        ".join(parameters)
         main = f"fn main({head})\n    -> ({', '.join(self.outputs + self.finals)}) {{\n"
-        main += "".join(f"  {line}\n" for line in lines) + "}\n"
+        main += "".join(f"  {line}\n" for line in lines) + "}\n" + self._notes(held)
         source = _source(main, [(x.name, x.for_gradients) for x in trace.text.definitions])
         tangent_source = _source(main, [(x.name, x.for_tangents) for x in trace.text.definitions])
         return Written(source, tangent_source, held, constants, trace.seed in read)
+
+    def _notes(self, held: Sequence[int]) -> str:
+        trace = self.trace
+        names = {x.name: name for x, name in zip(trace.xs, self.sequences, strict=True)}
+        names |= {x.name: x.name for x in (*trace.state, *[trace.held[index] for index in held])}
+        return "".join(
+            nonlinear.note(passing, backward)
+            for backward, reached in nonlinear_inputs(trace).items()
+            if (passing := [parameter for x, parameter in names.items() if x in reached])
+        )
 
     def _parameters(self, held: Sequence[int], constants: Sequence[str], seed: bool) -> list[str]:
         trace, position = self.trace, int(self.loop.batch_first)

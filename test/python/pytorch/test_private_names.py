@@ -263,6 +263,24 @@ def test_the_inputs_of_a_graph_that_is_compiled():
     assert found == [((2,), True)]
 
 
+def test_the_gradients_that_a_backward_pass_uses():
+    found = []
+
+    class Sum(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, _, x, y: x + y)
+
+        @staticmethod
+        def backward(ctx, dz):
+            found.append([private.is_gradient_used(ctx, edge) for edge in range(2)])
+            return None, dz, dz
+
+    x, y = torch.ones((), requires_grad=True), torch.ones((), requires_grad=True)
+    for wanted in x, y:
+        torch.autograd.grad(Sum.apply(None, x, 2 * y), wanted)
+    Sum.apply(None, x, 2 * y).backward()
+    assert found == [[True, False], [False, True], [True, True]]
+
+
 def test_the_python_draws_of_torch_compile():
     count = torch.compiler.assume_constant_result(lambda: private.count_python_draws())
 

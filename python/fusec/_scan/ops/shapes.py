@@ -103,7 +103,8 @@ def write_back(view: Op, new: Value) -> Value:
         view.let(_replaced(view.given(self=Value(old, base.shape, base.dtype.to_real())), part))
         for old, part in zip(base.parts, new.parts, strict=True)
     ]
-    return Value(parts[0], base.shape, base.dtype, *parts[1:])
+    written = Value(parts[0], base.shape, base.dtype, *parts[1:])
+    return view.text.derive(written, "slice_scatter", self=base, src=new)
 
 
 def _replaced(view: Op, new: str) -> str:

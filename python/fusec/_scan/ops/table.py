@@ -139,7 +139,8 @@ def translate(op: Op) -> Any:
         types.add(torch.float64)
     results = leaves_of(op.result)
     expressions = found if len(results) > 1 else [found]
-    return [_value(op, x, result, types) for x, result in zip(expressions, results, strict=True)]
+    values = [_value(op, x, result, types) for x, result in zip(expressions, results, strict=True)]
+    return [op.text.derive(value, op.name, **op.arguments) for value in values]
 
 
 def _is_complex(x: Any) -> bool:
