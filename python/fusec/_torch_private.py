@@ -4,6 +4,7 @@ test/python/pytorch/test_private_names.py tries each, and checks that no other m
 """
 
 import functools
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -325,13 +326,44 @@ def inputs_being_recorded() -> list[Tensor] | None:
     return [x for x in values if isinstance(x, Tensor)]
 
 
+def _compiled_inputs() -> dict[str, Any]:
+    """What torch.compile knows of each tensor that its outermost graph takes, by name."""
+    if _translator() is None:
+        return {}
+    nodes = _translator().output.root_tracer.graph.find_nodes(op="placeholder")
+    inputs = {node.name: node.meta["grapharg"] for node in nodes}
+    return {name: x for name, x in inputs.items() if isinstance(x.fake_tensor, Tensor)}
+
+
 def inputs_being_compiled(recorded: Tensor) -> list[tuple[Tensor, Tensor]]:
     """Each input of torch.compile's graph, as its own fake tensor and as one like `recorded`."""
-    if _translator() is None or not isinstance(recorded, FakeTensor):
+    if not isinstance(recorded, FakeTensor):
         return []
-    find = recorded.fake_mode.fake_tensor_converter._get_memo
-    inputs = [x for x in _translator().output.graphargs if isinstance(x.fake_tensor, Tensor)]
+    find, inputs = recorded.fake_mode.fake_tensor_converter._get_memo, _compiled_inputs().values()
     return [(x.fake_tensor, fake) for x in inputs if (fake := find(x.example)) is not None]
+
+
+def names_of_written_inputs() -> tuple[str, ...]:
+    """The inputs of torch.compile's graph that the code which it has followed so far writes to."""
+    nodes = [node for tracer in _translator().output.tracers for node in tracer.graph.nodes]
+    written = {x.untyped_storage() for node in nodes for x in _written_at(node) if has_storage(x)}
+    fakes = {name: x.fake_tensor for name, x in _compiled_inputs().items()}
+    return tuple(
+        name for name, x in fakes.items() if has_storage(x) and x.untyped_storage() in written
+    )
+
+
+def _written_at(node: torch.fx.Node) -> list[Tensor]:
+    """Fakes that have been written to. Their versions start at 0, but miss ops on lists."""
+    is_on_lists = re.fullmatch(r"_(foreach|fused)_\w+_", getattr(node.target, "__name__", ""))
+    nodes = leaves_of(node.args[0]) if is_on_lists else [node]
+    fakes = leaves_of([x.meta.get("example_value") for x in nodes])
+    return [x for x in fakes if isinstance(x, Tensor) and (is_on_lists or x._version)]
+
+
+def inputs_named(names: tuple[str, ...]) -> list[Tensor]:
+    """torch.compile's own fakes for those inputs, while it is at work."""
+    return [x.fake_tensor for name, x in _compiled_inputs().items() if name in names]
 
 
 def is_gradient_used(node: Any, edge: int) -> bool:

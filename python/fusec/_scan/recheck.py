@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import SymInt, Tensor
 
+from fusec._core import Error
 from fusec._scan.compiled import Compiled
 from fusec._scan.overlap import overlap
 from fusec._scan.sharing import inputs_of, name_of
@@ -27,26 +28,47 @@ class _Watched(NamedTuple):
     tensor: Tensor  # what the check takes for it
 
 
-def record(
-    call: Call, compiled: Compiled, held: list[Tensor], seen: list[Tensor], values: list[Tensor]
-) -> None:
-    """Adds the check to the graph that is being recorded, if any. `values` are the loop's.
+class Seen(NamedTuple):
+    """torch.compile's own fakes."""
 
-    `seen` are the sequences, the states and the held tensors, as torch.compile saw them.
-    """
+    inputs: list[Tensor]  # the loop's sequences, states and held tensors
+    changed: list[Tensor]  # the graph's inputs that it writes to before the loop
+
+
+def record(
+    call: Call, compiled: Compiled, held: list[Tensor], seen: Seen, values: list[Tensor]
+) -> None:
+    """Adds the check to the graph that is being recorded, if any. `values` are the loop's."""
     given = inputs_being_recorded()
     if given is None:
         return
     inputs, written = inputs_of(call, compiled, held), compiled.overwritten
     first = len(call.xs) + len(call.state)
-    seen = [*seen[:first], *[seen[first + index] for index in compiled.written.held]]
-    watched = _watched(inputs, seen, written, given)
+    fakes = [*seen.inputs[:first], *[seen.inputs[first + index] for index in compiled.written.held]]
+    if hidden := _hidden(fakes, seen.changed, given):
+        raise _unchecked(name_of(call, compiled, hidden[0]))
+    watched = _watched(inputs, fakes, written, given)
     chosen = [i for i, x in enumerate(watched) if x.at in written]
     if chosen:
         names = " ".join(name_of(call, compiled, x.at) for x in watched)
         passed = torch.ops.fusec.check_apart([x.tensor for x in watched], chosen, names)
         at = written[-1]  # The loop needs the result, so the check is not dropped.
         values[at] = torch.where(passed, values[at], values[at].new_zeros(()))
+
+
+def _hidden(seen: list[Tensor], changed: list[Tensor], given: list[Tensor]) -> list[int]:
+    """An inner graph gets only a copy of a changed input. These of the loop's lie in such a one."""
+    pairs = inputs_being_compiled(given[0]) if given else []
+    in_view = [ours for ours, theirs in pairs if any(overlap(x, theirs) for x in given)]
+    hidden = [x for x in changed if not any(x is other for other in in_view)]
+    return [at for at, tensor in enumerate(seen) if any(overlap(tensor, x) for x in hidden)]
+
+
+def _unchecked(name: str) -> Error:
+    return Error(
+        "the step writes in place, and within torch.cond or the like it cannot be checked that "
+        f"'{name}' has its own memory, since the graph has written to it: pass a clone"
+    )
 
 
 def _watched(

@@ -26,8 +26,10 @@ from fusec._torch_private import (
     has_transforms,
     hint_of,
     in_dual_level,
+    inputs_named,
     leaves_of,
     must_not_break,
+    names_of_written_inputs,
     without_tools,
 )
 
@@ -35,6 +37,7 @@ Tensors = list[Tensor]
 
 is_needed = torch.compiler.assume_constant_result(must_not_break)
 _count_draws = torch.compiler.assume_constant_result(count_python_draws)
+_written_so_far = torch.compiler.assume_constant_result(names_of_written_inputs)
 
 
 # What torch.compile follows.
@@ -49,7 +52,8 @@ def scan(
     reverse, batch_first = options.loop.reverse, options.loop.batch_first
 
     def one_step() -> tuple[Any, Any]:
-        given = iter(_enter(xs, call.state, lengths, reverse, batch_first, options.checkpoint))
+        flags = reverse, batch_first, options.checkpoint
+        given = iter(_enter(xs, call.state, lengths, *flags, written=_written_so_far()))
         x = nests.rebuild(call.xs_layout, given)
         draws = _count_draws()
         outputs, layout, state = _split(step(x, nests.rebuild(call.state_layout, given)), call)
@@ -84,7 +88,13 @@ def _split(returned: Any, call: Call) -> tuple[Tensors, nests.Layout, Tensors]:
 
 @torch.compiler.allow_in_graph  # type: ignore[misc]
 def _enter(
-    xs: Tensors, state: Tensors, lengths: Any, reverse: bool, batch_first: bool, checkpoint: bool
+    xs: Tensors,
+    state: Tensors,
+    lengths: Any,
+    reverse: bool,
+    batch_first: bool,
+    checkpoint: bool,
+    written: tuple[str, ...],
 ) -> Tensors:
     """Every float requires a gradient, or a custom `backward` could be left out of the graph."""
     if has_transforms() or in_dual_level():
@@ -184,7 +194,8 @@ def _run_loop(body: _Body, *args: Any) -> Any:
     compiled = compiled.for_a_graph()
     arguments = compiled.arguments(xs, call, held, lengths)
     if compiled.overwritten:
-        recheck.record(call, compiled, held, body.seen(), arguments)
+        seen = recheck.Seen(body.seen(), inputs_named(body.enter.kwargs["written"]))
+        recheck.record(call, compiled, held, seen, arguments)
     outputs, last = compiled.run(arguments, call, has_lengths)
     values[body.leave] = [*outputs, *last]
     body.run(body.after, values)

@@ -263,6 +263,27 @@ def test_the_inputs_of_a_graph_that_is_compiled():
     assert found == [((2,), True)]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="only a whole graph asks")
+def test_the_inputs_that_a_graph_has_written():
+    @torch.compiler.assume_constant_result
+    def sizes():
+        return tuple(len(x) for x in private.inputs_named(private.names_of_written_inputs()))
+
+    def run(a, b, c, d):
+        total, before = a[0] + b[0] + c[0] + d[0], sizes()
+        a[1:].mul_(2)
+        b.data.add_(1)
+        torch._foreach_add_([c], [d[1:]])
+        return total, before, sizes()
+
+    given = [torch.ones(2), torch.ones(3), torch.ones(4), torch.ones(9).add_(1)[:5]]
+    assert torch.compile(run, fullgraph=True, backend="eager")(*given)[1:] == ((), (2, 3, 4))
+    assert private._compiled_inputs() == {}
+    node = torch.fx.Graph().placeholder("x")
+    node.meta["example_value"] = written = torch.ones(1).add_(1)
+    assert private._written_at(node) == [written]
+
+
 def test_the_gradients_that_a_backward_pass_uses():
     found = []
 

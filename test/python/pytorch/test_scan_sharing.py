@@ -173,6 +173,45 @@ def test_a_written_input_with_two_states_and_an_alias(whole, grad):
     assert_same(whole(run)(scan, xs, ours, ours[1]), run(eager, xs, theirs, theirs[1]), [leaf])
 
 
+def in_a_branch(loop, xs, h, c):
+    taken = lambda xs, h, c: loop(parting, xs, (h, c))[0]  # noqa: E731
+    return torch.cond(xs.isfinite().all(), taken, lambda xs, h, c: 2 * xs, (xs, h, c))
+
+
+@pytest.mark.parametrize("grad", [False, True])
+@pytest.mark.parametrize("written", ["xs", "state.0", "state.1"])
+def test_a_branch_cannot_check_an_input_that_was_written(whole, written, grad):
+    def run(loop, given, passed):
+        given[written].mul_(2)
+        return in_a_branch(loop, *{**given, written: passed(given[written])}.values())
+
+    def inputs():
+        return {"xs": leaf[:3].clone(), "state.0": leaf[3].clone(), "state.1": leaf[4].clone()}
+
+    leaf = torch.randn(5, 2, 4, requires_grad=grad)
+    with pytest.raises(Exception, match=f"cannot be checked that '{written}(.0)?' has its own"):
+        whole(run)(scan, inputs(), lambda x: x)
+    wanted = inputs()
+    xs, *state = {**wanted, written: 2 * wanted[written]}.values()
+    assert_same(whole(run)(scan, inputs(), torch.clone), eager(parting, xs, state)[0], [leaf])
+
+
+@pytest.mark.parametrize("grad", [False, True])
+def test_a_branch_checks_an_input_that_is_not_yet_written(whole, grad):
+    def run(xs, h, c):
+        ys = in_a_branch(scan, xs, h, c)
+        if not grad:  # or else the branch has saved it
+            c.mul_(2)
+        return ys
+
+    compiled, memory = whole(run), torch.randn(4, 4)
+    xs, h, c = torch.randn(3, 2, 4, requires_grad=grad), memory[:2].clone(), memory[2:].clone()
+    wanted = eager(parting, xs, (h, c))[0]
+    assert_close(compiled(xs, h, c), wanted)
+    with pytest.raises(fusec.Error, match="'state.1', whose memory .* that of 'state.0'"):
+        compiled(xs, memory[:2], memory[1:3])
+
+
 def test_tensors_that_a_whole_graph_may_merge(whole):
     def run(loop, xs, z):
         zeros = torch.zeros_like(z), torch.zeros_like(z)
