@@ -366,6 +366,11 @@ def inputs_named(names: tuple[str, ...]) -> list[Tensor]:
     return [x.fake_tensor for name, x in _compiled_inputs().items() if name in names]
 
 
+def is_grad_switch(function: Any) -> bool:
+    """Whether it is what a `TorchFunctionMode` sees of `no_grad` and its kin."""
+    return function is torch._C._set_grad_enabled
+
+
 def is_gradient_used(node: Any, edge: int) -> bool:
     """Whether the running backward pass takes the gradient along this edge of the node."""
     target = node.next_functions[edge][0]

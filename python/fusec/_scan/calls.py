@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fusec._scan.recorder import Abandoned, Recorder
-from fusec._torch_private import map_tensors
+from fusec._torch_private import is_grad_switch, map_tensors
 
 _DROPPED = {
     "register_hook": "a hook on a tensor would not run: use a torch.autograd.Function",
@@ -39,6 +39,8 @@ class Calls(torch.overrides.TorchFunctionMode):
         if any(func is known for known in _DIFFERENTIATES):
             recorder.refuse("a gradient is taken within the step")
             raise Abandoned
+        if recorder.backward and is_grad_switch(func):
+            recorder.backward.note_switch()
         kind = recorder.device.type
         is_cast = kind != "meta" and torch.is_autocast_enabled(kind)
         recorder.autocast = torch.get_autocast_dtype(kind) if is_cast else None

@@ -4,8 +4,9 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -16,12 +17,19 @@ from fusec._scan import tangents
 from fusec._scan.aliases import Alias
 from fusec._scan.definitions import Followed, define
 from fusec._scan.degrees import linear_values
-from fusec._scan.recorder import Recorder
+from fusec._scan.recorder import Abandoned, Backward, Recorder
 from fusec._scan.tangents import is_float
 from fusec._scan.text import Text, Value
 from fusec._torch_private import applying_functions_with, without_tools
 
 Gradients = list[tuple[Value, Value]]  # inputs, each with its gradient
+
+_DEEPEST = 3  # of `backward`s that apply functions, and so the highest derivative through them
+_NO_BACKWARD = "does not define backward"
+_NO_INNER_BACKWARD = (
+    "is applied by a backward, and its own backward is missing, cannot be compiled, is not linear "
+    f"or is needed for a derivative above order {_DEEPEST}"
+)
 
 
 class Context:
@@ -75,7 +83,10 @@ def check_diversion() -> None:
 
 def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
     """Follows `forward`, and then `jvp` and `backward` on made-up tangents and gradients."""
-    text, is_differentiated = recorder.text, recorder.has_gradients and torch.is_grad_enabled()
+    text, within = recorder.text, recorder.backward
+    is_differentiated = (
+        within.is_tracked if within else recorder.has_gradients and torch.is_grad_enabled()
+    )
     has_tangents, owner = recorder.passes_tangents(), f"an argument of {function.__name__}"
     inputs = [_renamed(recorder, x, "input", owner) if isinstance(x, Tensor) else x for x in args]
     context = Context(tuple(is_differentiated and is_float(x) for x in args))
@@ -96,10 +107,16 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
         incoming = [_incoming(recorder, x) for x in results]
         given, given_floats = _parts(recorder, incoming), _float_parts(recorder, incoming)
         seeds = [recorder.alias(x).read() for x in incoming if x is not None and is_float(x)]
+        follow = functools.partial(_gradients, recorder, function, context, inputs, incoming)
         found: Gradients | None = []
         if is_differentiated:
-            found = _gradients(recorder, function, context, inputs, incoming, has_tangents)
-    _note_nonlinear(text, f"{function.__name__}.backward at {place}", earlier, seeds, found or [])
+            recorder.backward = Backward(within.depth + 1 if within else 1, _asks_mode(function))
+            found = _tried(recorder, follow, within.depth) if within else follow(has_tangents)
+    if nonlinear := _nonlinear_inputs(text, earlier, seeds, found or []):
+        if within:
+            found = None
+        else:
+            text.nonlinear |= dict.fromkeys(nonlinear, f"{function.__name__}.backward at {place}")
     followed = Followed(
         function.__name__,
         place,
@@ -112,6 +129,7 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
         [x for x in text.statements[middle:later] if x.targets] + text.statements[later:],
         None if found is None else _by_name(found),
         rule,
+        _NO_INNER_BACKWARD if within else _NO_BACKWARD,
     )
     del text.statements[start:]
     text.statements.append(define(recorder, followed, outer, has_tangents))
@@ -125,13 +143,33 @@ def apply(recorder: Recorder, function: Any, *args: Any) -> Any:
 @contextlib.contextmanager
 def _within_function(recorder: Recorder) -> Iterator[None]:
     """Within it nothing is detached: `backward` is differentiated for a second derivative."""
-    modes = recorder.has_gradients, recorder.has_tangents
-    recorder.has_gradients = recorder.has_tangents = False
+    modes = recorder.has_gradients, recorder.has_tangents, recorder.backward
+    recorder.has_gradients, recorder.has_tangents, recorder.backward = False, False, None
     try:
         with torch.no_grad():
             yield
     finally:
-        recorder.has_gradients, recorder.has_tangents = modes
+        recorder.has_gradients, recorder.has_tangents, recorder.backward = modes
+
+
+def _asks_mode(function: Any) -> bool:
+    """Such a `backward` may take another way under `create_graph`, which is not the traced one."""
+    code = getattr(inspect.unwrap(function.backward), "__code__", None)
+    return code is not None and "is_grad_enabled" in code.co_names
+
+
+def _tried(
+    recorder: Recorder, follow: Callable[[bool], Gradients | None], depth: int
+) -> Gradients | None:
+    """Only a higher derivative needs an inner `backward`, so only that fails if it is faulty."""
+    count = len(recorder.refusals)
+    try:
+        found = follow(True) if depth < _DEEPEST else None
+    except (Exception, Abandoned):
+        found = None
+    is_refused = len(recorder.refusals) > count
+    del recorder.refusals[count:]
+    return None if is_refused else found
 
 
 def _gradients(
@@ -164,14 +202,12 @@ def _by_name(gradients: Gradients) -> dict[str, str]:
     return dict(pair for x, dx in gradients for pair in zip(x.parts, dx.parts, strict=False))
 
 
-def _note_nonlinear(
-    text: Text, backward: str, earlier: int, incoming: list[Value], gradients: Gradients
-) -> None:
+def _nonlinear_inputs(
+    text: Text, earlier: int, incoming: list[Value], gradients: Gradients
+) -> list[str]:
     """The first `earlier` origins are of values from before the function."""
     linear = linear_values(itertools.islice(text.origins.items(), earlier, None), incoming)
-    text.nonlinear |= {
-        part: backward for x, dx in gradients if dx not in linear for part in x.parts
-    }
+    return [part for x, dx in gradients if dx not in linear for part in x.parts]
 
 
 def _forward(function: Any, context: Context, inputs: list[Any]) -> Any:

@@ -19,6 +19,7 @@ class Followed:
     backward: list[Statement]
     gradients: dict[str, str] | None  # by input, or None without a `backward`
     rule: Rule | None  # None without a `jvp`, or outside forward mode
+    lack: str  # what is wrong if `gradients` is None
 
 
 def define(
@@ -48,11 +49,13 @@ def define(
         return f"{_definition('fn', name, parameters, body, outputs)}\n{grad}"
 
     if followed.gradients is None:
-        for_gradients = with_grad(*_failing(followed, "backward"))
+        for_gradients = with_grad(*_failing(followed, followed.lack))
     else:
         for_gradients = with_grad(reverse, gradients)
     if rule is None:
-        for_tangents = with_grad(*_failing(followed, "jvp")) if has_tangents else for_gradients
+        for_tangents = (
+            with_grad(*_failing(followed, "does not define jvp")) if has_tangents else for_gradients
+        )
     else:
         still = [Statement((x,), f"detach({x})", "") for x in parameters if x not in text.sizes]
         lines = needed(rule.before + still + forward + rule.after, outputs)[0]
@@ -61,12 +64,12 @@ def define(
     return Statement(tuple(outputs), f"{name}({', '.join(parameters)})", followed.place)
 
 
-def _failing(followed: Followed, method: str) -> tuple[list[Statement], dict[str, str]]:
+def _failing(followed: Followed, lack: str) -> tuple[list[Statement], dict[str, str]]:
     """A `grad` that fails only if a derivative comes to it, so its test must not be a constant."""
     if not (followed.float_inputs and followed.float_incoming):
         return [], {}
     has_nan = f"any(isnan({followed.float_inputs[0]}))"
-    check = f'assert({has_nan} and not {has_nan}, "{followed.name} does not define {method}")'
+    check = f'assert({has_nan} and not {has_nan}, "{followed.name} {lack}")'
     total = " + ".join(f"sum({x})" for x in followed.float_incoming)
     return [Statement((), check, followed.place)], dict.fromkeys(followed.float_inputs, total)
 

@@ -79,6 +79,29 @@ def _is_validating() -> bool:
     return any(frame.f_code in _VALIDATORS for frame in _frames())
 
 
+def _switchers() -> list[Any]:
+    """The calls within `no_grad` and its kin that are changing the grad mode."""
+    return [x for x in _frames() if x.f_code.co_filename == torch.autograd.grad_mode.__file__]
+
+
+@dataclasses.dataclass
+class Backward:
+    """A `backward` runs with gradients off, so only a count shows where it turns them off too."""
+
+    depth: int  # 1, or more if its function is applied by another `backward`
+    switches: int = 0
+
+    def note_switch(self) -> None:
+        """It errs toward off: only leaving a `with` counts down."""
+        frames = _switchers()
+        if not (frames and frames[-1].f_back.f_code.co_filename.startswith(_LIBRARIES[1])):
+            self.switches += -1 if frames and frames[-1].f_code.co_name == "__exit__" else 1
+
+    @property
+    def is_tracked(self) -> bool:
+        return not (self.switches or torch.is_inference_mode_enabled())
+
+
 class Recorder(DispatchMode):
     def __init__(self, text: Text, device: torch.device, has_tangents: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -90,6 +113,7 @@ class Recorder(DispatchMode):
         self.has_gradients = torch.is_grad_enabled()
         self.has_tangents = has_tangents
         self.has_functions = False  # whether any torch.autograd.Function decides tangents
+        self.backward: Backward | None = None  # the one that is being followed
         if has_tangents:
             text.definitions += _UNTRACKED
             text.names.taken.update(x.name for x in _UNTRACKED)
@@ -254,11 +278,14 @@ class Recorder(DispatchMode):
     def _operand(self, tensor: Tensor, is_discrete: bool = False) -> Alias:
         """Under `no_grad` an op's operands have no gradients, and in inference mode no tangents."""
         alias, stops_gradients = self.alias(tensor), self.has_gradients > torch.is_grad_enabled()
+        is_smooth = not is_discrete and (tensor.is_floating_point() or tensor.is_complex())
+        if self.backward and not self.backward.is_tracked and is_smooth:
+            return self._detached(alias, "once", "once_written")
         if not self.passes_tangents():
             return self._detached(alias) if stops_gradients or self.has_tangents else alias
         if not stops_gradients:
             return alias
-        if is_discrete or not (tensor.is_floating_point() or tensor.is_complex()):
+        if not is_smooth:
             return self._detached(alias)
         return self._detached(alias, "untracked", "untracked_write")
 

@@ -284,6 +284,19 @@ def test_the_inputs_that_a_graph_has_written():
     assert private._written_at(node) == [written]
 
 
+def test_the_switch_of_the_grad_mode():
+    seen = []
+
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(private.is_grad_switch(func))
+            return func(*args, **(kwargs or {}))
+
+    with Watching(), torch.no_grad():
+        torch.ones(1)
+    assert seen == [True, False, True]
+
+
 def test_the_gradients_that_a_backward_pass_uses():
     found = []
 

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from scan_steps import eager, sequence
 from torch.autograd import forward_ad
+from torch.autograd.function import once_differentiable
 from torch.func import grad, jacrev, vmap
 from torch.testing import assert_close
 
@@ -81,6 +82,22 @@ def fill_in_parts(dy, x):
     return dx
 
 
+def inner(rule):
+    """Rounds, and has the gradient `rule(dy)`."""
+
+    class Inner(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.round())
+        backward = staticmethod(lambda ctx, dy: rule(dy))
+
+    return lambda dy, x: dy * Inner.apply(x)
+
+
+def mask_under_no_grad(dy, x):
+    with torch.no_grad():
+        mask = (x.abs() < 1).float()
+    return dy * mask * x.cos()
+
+
 NONLINEAR = [
     clip,
     clip_a_view,
@@ -97,6 +114,8 @@ NONLINEAR = [
 LINEAR = [
     mask_in_place,
     fill_in_parts,
+    mask_under_no_grad,
+    inner(lambda dy: 2 * dy),
     lambda dy, x: dy * x.clamp(-1, 1) / (1 + x * x) - dy.mean() * torch.ones_like(dy),
     lambda dy, x: torch.where(x > 0, dy, 0) + torch.where(x < 1, torch.zeros_like(x), dy),
     lambda dy, x: torch.addcmul(dy, dy, x).lerp(dy.flip(0), 0.3).masked_fill(x > 1, 0),
@@ -172,3 +191,67 @@ def test_a_result_that_has_no_gradient():
     step = lambda x, h: (h, (h * w + x * function.apply(h, w).detach()).sin())  # noqa: E731
     both = [penalty(run(step, xs, xs[0])[1].sum(), xs, w) for run in (scan, eager)]
     assert_close(*[torch.autograd.grad(x, (xs, w)) for x in both])
+
+
+def scale_under_no_grad(dy, x):
+    scale = torch.ones_like(x)
+    with torch.no_grad():
+        scale[0] = x[0].cos()
+    return dy * scale
+
+
+def raising(dy):
+    raise RuntimeError("no second derivative")
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (scale_under_no_grad, "with no_grad"),
+        (torch.no_grad()(torch.mul), "with no_grad"),
+        (lambda dy, x: once_differentiable(lambda _, a, b: a * b)(None, dy, x), "once_diff"),
+        (inner(raising), "Inner is applied by a backward"),
+        (inner(lambda dy: dy * dy.sum().item()), "Inner is applied by a backward"),
+        (inner(torch.tanh), "Inner is applied by a backward"),
+    ],
+)
+def test_a_backward_that_has_no_derivative(rule, message):
+    xs, w = inputs()
+    ours, theirs = [penalty(loss_with(run, rule)(xs, w), xs, w) for run in (scan, eager)]
+    assert_close(ours, theirs)
+    with pytest.raises(fusec.Error, match=message):
+        ours.backward()
+
+
+def test_a_function_that_applies_itself():
+    class Skewed(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        backward = staticmethod(lambda ctx, dy: 0.25 * Skewed.apply(dy))
+
+    xs, step = sequence(2, 1, 1), lambda x, h: (h, Skewed.apply(x + h).sin())
+    both = [run(step, xs, xs[0])[1] for run in (scan, eager)]
+    for _ in range(3):
+        both = [torch.autograd.grad(y.sum(), xs, create_graph=True)[0] for y in both]
+        assert_close(*both, rtol=1e-4, atol=1e-4)
+    with pytest.raises(fusec.Error, match="above order 3"):
+        both[0].sum().backward()
+
+
+def test_a_backward_that_asks_for_the_grad_mode():
+    class Sine(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x, x.cos())
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, dy):
+            x, slope = ctx.saved_tensors
+            return dy * (x.cos() if torch.is_grad_enabled() else slope)
+
+    xs, w = inputs()
+    step = lambda x, h: (h, Sine.apply(x + h * w))  # noqa: E731
+    ours, theirs = [penalty(run(step, xs, xs[0])[1].sum(), xs, w) for run in (scan, eager)]
+    assert_close(ours, theirs)
+    with pytest.raises(fusec.Error, match="is_grad_enabled"):
+        ours.backward()
