@@ -23,9 +23,9 @@ fusec_component(fusec_passes
           schedule/synchronize.c schedule/tiled_axes.c schedule/verify.c schedule/view_index.c
           lower/addresses.c lower/program.c lower/reductions.c lower/terms.c
           cpu/branches.c cpu/kernels.c cpu/local_buffers.c cpu/lower.c cpu/lower_float_mode.c
-          cpu/lower_folds.c cpu/lower_multiply_add.c cpu/lower_product.c cpu/lower_stage.c
-          cpu/lower_transposes.c cpu/policy.c cpu/prefetch.c cpu/register_tile.c cpu/subnormals.c
-          cpu/tile.c cpu/transposes.c cpu/vectorize.c
+          cpu/lower_folds.c cpu/lower_multiply_add.c cpu/lower_product.c cpu/lower_stacks.c
+          cpu/lower_stage.c cpu/lower_transposes.c cpu/policy.c cpu/prefetch.c cpu/register_tile.c
+          cpu/subnormals.c cpu/tile.c cpu/transposes.c cpu/vectorize.c
           gpu/batch_loads.c gpu/blas_operands.c gpu/cost_model.c gpu/distribute.c
           gpu/fragments.c gpu/idle_scans.c gpu/kernels.c gpu/launches.c gpu/lower.c
           gpu/lower_epilogue.c gpu/lower_fragments.c gpu/lower_points.c gpu/lower_stage.c

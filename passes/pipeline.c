@@ -58,13 +58,24 @@ static const struct {
     {"lower", NULL, "print the loop IR"},
 };
 
+// A scan that is cut into blocks of steps can no longer be cut into chunks.
+static void linear_before_blocks(Graph *graph, const Target *target) {
+    if (target->policy->blocks_steps)
+        pass_linear(graph, target);
+}
+
+static void linear_without_blocks(Graph *graph, const Target *target) {
+    if (!target->policy->blocks_steps)
+        pass_linear(graph, target);
+}
+
 static Pass *const pipeline[] = {
-    pass_primal,   pass_composites, pass_dce,        pass_lengths, pass_tidy,
-    pass_columns,  pass_invariants, pass_masks,      pass_tidy,    pass_block,
-    pass_hoist,    pass_dce,        pass_sink,       pass_tidy,    pass_invariants,
-    pass_expand,   pass_tidy,       pass_invariants, pass_linear,  pass_totals,
-    pass_scatters, pass_transpose,  pass_layouts,    pass_narrow,  pass_operands,
-    pass_matrices, pass_split,      pass_contract,   pass_dce,
+    pass_primal,     pass_composites, pass_dce,       pass_lengths,    pass_tidy,
+    pass_columns,    pass_invariants, pass_masks,     pass_tidy,       linear_before_blocks,
+    pass_block,      pass_hoist,      pass_dce,       pass_sink,       pass_tidy,
+    pass_invariants, pass_expand,     pass_tidy,      pass_invariants, linear_without_blocks,
+    pass_totals,     pass_scatters,   pass_transpose, pass_layouts,    pass_narrow,
+    pass_operands,   pass_matrices,   pass_split,     pass_contract,   pass_dce,
 };
 
 // Merging comes first, since a rule may need to see that two operands are one.

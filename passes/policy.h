@@ -4,9 +4,11 @@
 
 #include "passes/schedule/schedule.h"
 
-// When a linear recurrence runs in chunks of steps, side by side; see passes/linear/chunks.h.
+// When a linear recurrence runs in chunks of steps, side by side; see passes/linear/chunks.h. With
+// neither `lanes` nor `count`, it stays in order.
 typedef struct {
-    int64_t lanes; // how many the chunks together should have; 0 to keep every scan in order
+    int64_t lanes; // how many the chunks together should have, if the steps allow
+    int count;     // or else just how many chunks there are
     int few_steps; // a scan of no more stays in order; at least 1
 } ChunkLimits;
 
@@ -28,7 +30,8 @@ typedef struct Policy {
     const Size *(*part_length)(const Target *target, const Node *reduction, int dim);
     // Whether products gain from operands of this half type. NULL if they never do.
     bool (*multiplies_narrow)(const Target *target, DType dtype);
-    ChunkLimits (*chunk_limits)(const Target *target); // NULL to keep every scan in order
+    // `width` counts the elements of the step's largest value, and is 0 if only a call knows.
+    ChunkLimits (*chunk_limits)(const Target *target, int64_t width, int components);
 
     // For fusion.
 

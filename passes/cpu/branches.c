@@ -53,7 +53,7 @@ static Skip *skip_on(Job *job, const Stage *stage, const Term *condition) {
 
 // Only the last select on a whole row is tried, since a late select can skip the most work.
 static void find_skip(Job *job, Stage *stage) {
-    if (stage->nest.lane_level < 0)
+    if (stage->nest.lane_level < 0 || stage->nest.stacked_rows)
         return;
     unsigned lanes = stage->nest.levels[stage->nest.lane_level].axes;
     FOR_EACH_REVERSED (term, stage->terms) {

@@ -79,7 +79,39 @@ static void lower_kernel(Lowering *lowering, const Item *kernel) {
     leave(lowering, outside);
 }
 
-static void lower_item(Lowering *lowering, const Item *item) {
+// Conditions.
+
+static bool has_barriers(const Item *item) {
+    bool any = item->ends_with_barrier;
+    FOR_EACH (inner, item->body)
+        any |= inner->waits || has_barriers(inner);
+    return any;
+}
+
+// A stage of the item, if they all have one condition and no barrier would be skipped; else NULL.
+static const Stage *conditional_stage(Job *job, const Item *item) {
+    Stages stages = item_stages(job, item);
+    FOR_EACH (stage, stages) {
+        StageCondition own = stage->condition, first = stages.items[0]->condition;
+        if (!own.flag || own.flag->node != first.flag->node || own.value != first.value)
+            return NULL;
+    }
+    return stages.count && !has_barriers(item) ? stages.items[0] : NULL;
+}
+
+static Block *where_condition_holds(Lowering *lowering, const Stage *stage) {
+    const Term *flag = stage->condition.flag;
+    Outside outside = enter(lowering, lowering->builder.block);
+    begin_stage(lowering, stage);
+    lower_terms(lowering, 0, terms_behind(lowering->job, flag));
+    Inst *choice = loop_if(&lowering->builder, lowering->values[flag->id]);
+    leave(lowering, outside);
+    return stage->condition.value ? &choice->body : &choice->otherwise;
+}
+
+// Items.
+
+static void lower_in_its_mode(Lowering *lowering, const Item *item) {
     Subnormals around = on_cpu(lowering)->subnormals;
     bool flushes = around == SUBNORMALS_KEPT && item_subnormals(item) == SUBNORMALS_FLUSHED;
     Outside outside =
@@ -92,6 +124,17 @@ static void lower_item(Lowering *lowering, const Item *item) {
         (item->kind == ITEM_SCAN ? lower_scan : lower_kernel)(lowering, item);
     leave(lowering, outside);
     on_cpu(lowering)->subnormals = around;
+}
+
+static void lower_item(Lowering *lowering, const Item *item) {
+    CpuLowering *cpu = on_cpu(lowering);
+    const Stage *tested = cpu->is_conditional ? NULL : conditional_stage(lowering->job, item);
+    Outside outside =
+        enter(lowering, tested ? where_condition_holds(lowering, tested) : lowering->builder.block);
+    cpu->is_conditional |= tested != NULL;
+    lower_in_its_mode(lowering, item);
+    cpu->is_conditional &= !tested;
+    leave(lowering, outside);
 }
 
 static void lower_items(Lowering *lowering, Items items) {

@@ -15,6 +15,8 @@ Inst *known_value(Lowering *lowering, const Term *term) {
     FOR_EACH (rare, stage->rare)
         if (cpu->is_usual && rare == term)
             return loop_const(&lowering->builder, (ValueType){DTYPE_BOOL, 1}, (Scalar){0});
+    if (cpu->stack.rows && lowering->lanes > 1)
+        return load_stacked(lowering, term);
     return term->kind == TERM_PRODUCT ? load_column(lowering, term)
                                       : load_transposed(lowering, term);
 }
@@ -146,6 +148,18 @@ static Inst *holds_in_any_row(Lowering *lowering, const Atom *row, Inst *begin, 
     return loop_get(builder, any);
 }
 
+// The loop over the rows of one piece of a level, `stacked` at a time if that is not 0.
+static void lower_rows(Lowering *lowering, int depth, Inst *begin, Inst *end, int stacked) {
+    CpuLowering *cpu = on_cpu(lowering);
+    const Atom *row = lowering->stage->nest.levels[depth].axis->position;
+    Outside outside = enter_loop(lowering, row, begin, end, stacked ? stacked : 1);
+    cpu->stack = (Stack){stacked, lower_size(lowering, row->size), false};
+    cpu->row_in_tile = loop_binary(&lowering->builder, OP_SUB, cpu->stack.first, begin);
+    lower_inside(lowering, depth + 1);
+    cpu->stack.rows = 0;
+    leave(lowering, outside);
+}
+
 // The rows are those of the products' tiles, or of the transposed loads'.
 static void lower_row_loops(Lowering *lowering, int depth, Inst *begin, Inst *end) {
     const LoopNest *nest = &lowering->stage->nest;
@@ -159,25 +173,44 @@ static void lower_row_loops(Lowering *lowering, int depth, Inst *begin, Inst *en
                                                     : NULL);
     else
         lower_transposes(lowering, begin, end);
-    enter_loop(lowering, row, begin, end, 1);
-    on_cpu(lowering)->row_in_tile =
-        loop_binary(&lowering->builder, OP_SUB, lower_size(lowering, row->size), begin);
-    lower_inside(lowering, depth + 1);
+    lower_rows(lowering, depth, begin, end, 0);
     leave(lowering, outside);
 }
 
 static void lower_folded_rows(Lowering *lowering, int depth, Inst *begin, Inst *end) {
     const LoopNest *nest = &lowering->stage->nest;
-    const Atom *row = nest->levels[depth].axis->position;
-    Outside pieces = enter_pieces(lowering, &begin, &end, nest->folded_rows);
+    Outside outside = enter_pieces(lowering, &begin, &end, nest->folded_rows);
     begin_folds(lowering);
-    Outside rows = enter_loop(lowering, row, begin, end, 1);
-    on_cpu(lowering)->row_in_tile =
-        loop_binary(&lowering->builder, OP_SUB, lower_size(lowering, row->size), begin);
-    lower_inside(lowering, depth + 1);
-    leave(lowering, rows);
+    lower_rows(lowering, depth, begin, end, nest->stacked_rows);
     end_folds(lowering, begin);
-    leave(lowering, pieces);
+    leave(lowering, outside);
+}
+
+// Without a loop, a state of these rows has a fixed place, and so can stay in registers.
+static void lower_one_stack(Lowering *lowering, int depth, Inst *begin) {
+    const LoopNest *nest = &lowering->stage->nest;
+    Outside outside = enter(lowering, lowering->builder.block);
+    bind_variable(lowering, nest->levels[depth].axis->position, begin);
+    VEC_LAST(lowering->bindings).in_tile = nest->levels[depth].begin;
+    on_cpu(lowering)->stack = (Stack){nest->stacked_rows, begin, true};
+    lower_inside(lowering, depth + 1);
+    on_cpu(lowering)->stack.rows = 0;
+    leave(lowering, outside);
+}
+
+// The rows that fill no stack go one by one.
+static void lower_stacks(Lowering *lowering, int depth, Inst *begin, Inst *end) {
+    int rows = lowering->stage->nest.stacked_rows;
+    const Size *length = lowering->stage->nest.levels[depth].length;
+    if (size_is(length, rows)) {
+        lower_one_stack(lowering, depth, begin);
+        return;
+    }
+    Inst *left = index_op(lowering, OP_AND, lower_size(lowering, length), rows - 1);
+    Inst *middle = loop_binary(&lowering->builder, OP_SUB, end, left);
+    lower_rows(lowering, depth, begin, middle, rows);
+    if (!is_multiple(length, rows))
+        lower_rows(lowering, depth, middle, end, 0);
 }
 
 static void enter_band(Lowering *lowering) {
@@ -211,6 +244,8 @@ static void lower_level(Lowering *lowering, int depth) {
         lower_row_loops(lowering, depth, begin, end);
     else if (nest->folded_rows && depth == nest->first_reduced - 1)
         lower_folded_rows(lowering, depth, begin, end);
+    else if (nest->stacked_rows && depth == nest->lane_level - 1)
+        lower_stacks(lowering, depth, begin, end);
     else
         lower_plain_loop(lowering, depth, begin, end);
     if (block)
@@ -222,6 +257,10 @@ static void lower_level(Lowering *lowering, int depth) {
 static void lower_point(Lowering *lowering, const bool *wanted) {
     const LoopNest *nest = &lowering->stage->nest;
     lower_terms(lowering, nest->count, wanted);
+    if (on_cpu(lowering)->stack.rows) {
+        lower_stacked_effects(lowering);
+        return;
+    }
     if (nest->count == nest->first_reduced)
         begin_reductions(lowering);
     lower_effects(lowering);
@@ -259,10 +298,11 @@ static void lower_inside(Lowering *lowering, int depth) {
         return;
     }
     lower_terms(lowering, depth, NULL);
-    if (depth == nest->first_reduced)
+    bool reduces = depth == nest->first_reduced && !on_cpu(lowering)->stack.rows;
+    if (reduces)
         begin_reductions(lowering);
     lower_level(lowering, depth);
-    if (depth == nest->first_reduced)
+    if (reduces)
         (nest->folded_rows ? leave_partial_sums : end_reductions)(lowering);
 }
 
@@ -300,19 +340,10 @@ static void lower_nest(Lowering *lowering, const Stage *stage, Block *block, boo
     leave(lowering, outside);
 }
 
-static Block *where_condition_holds(Lowering *lowering, const Stage *stage) {
-    begin_stage(lowering, stage);
-    lower_terms(lowering, 0, NULL);
-    Inst *choice = loop_if(&lowering->builder, lowering->values[stage->condition.flag->id]);
-    return stage->condition.value ? &choice->body : &choice->otherwise;
-}
-
 void lower_stage(Lowering *lowering, const Stage *stage) {
     Inst *condition = has_points(lowering, stage);
     Outside outside = enter(lowering, condition ? &loop_if(&lowering->builder, condition)->body
                                                 : lowering->builder.block);
-    if (stage->condition.flag)
-        enter(lowering, where_condition_holds(lowering, stage));
     Inst *choice =
         stage->rare.count ? loop_if(&lowering->builder, is_rare_step(lowering, stage)) : NULL;
     lower_nest(lowering, stage, choice ? &choice->body : lowering->builder.block, false);

@@ -4,18 +4,27 @@
 #include "passes/cpu/cpu.h"
 #include "passes/lower/lowering.h"
 
+// The rows that the values at hand hold side by side.
+typedef struct {
+    int rows; // 0 where they are not stacked
+    Inst *first;
+    bool is_whole; // they are all of the tile's, so there is no loop over them
+} Stack;
+
 typedef struct {
     Lowering lowering; // first, so that on_cpu can find the rest
 
     Subnormals subnormals; // the floating-point mode here: kept or flushed
     Inst *flushes_states;  // within a scan that may: whether it does; else NULL
     Inst *iteration;       // of the innermost scan, or NULL
+    bool is_conditional;   // the condition of all the stages here has been tested
 
     // The stage being lowered.
     Inst **sums;   // by product: where its sums for the rows at hand are
     Inst **tiles;  // by group of transposed loads, or by effect: likewise
     Inst *band[2]; // where the band at hand begins and ends
     Inst *row_in_tile;
+    Stack stack;
     bool is_usual; // none of the stage's rare conditions holds here
     int branch;    // on the stage's skip: which operand its selects give here; 0 outside
 } CpuLowering;
@@ -53,6 +62,11 @@ Inst *load_transposed(Lowering *lowering, const Term *term); // NULL if it is no
 void begin_folds(Lowering *lowering);
 void leave_partial_sums(Lowering *lowering); // in place of end_reductions
 void end_folds(Lowering *lowering, Inst *first_row);
+
+// Stacked rows: passes/cpu/lower_stacks.c.
+
+Inst *load_stacked(Lowering *lowering, const Term *term); // NULL if it is lowered as any other is
+void lower_stacked_effects(Lowering *lowering);           // with their reductions' two ends
 
 // The floating-point mode: passes/cpu/lower_float_mode.c.
 

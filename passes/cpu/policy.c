@@ -45,6 +45,34 @@ static const Size *part_length(const Target *target, const Node *node, int dim) 
         size_ceil_div(length, size_constant(pool, (int64_t)PARTS_A_THREAD * target->threads)));
 }
 
+// Linear recurrences in chunks. Each step then runs twice, once in f64, which the chunks that share
+// a vector only make up for. So the gain is from the threads.
+
+enum {
+    CHUNKS_A_THREAD = 4,      // each is a stream of memory for every sequence
+    LEAST_ELEMENTS = 1 << 16, // of a sequence that is worth waking threads for
+    MOST_LANES = 8,
+    LEAST_STEPS_A_CHUNK = 128,
+};
+
+// On one thread, chunks of two lanes take up to 1.6 times as long as the steps in order, those of
+// one lane twice, and others up to 4 times. A wider step is bound by memory, which they read twice.
+static bool gains_from_chunks(const Target *target, int64_t width, int components) {
+    int least_threads = width > 2 || components > 2 ? 8 : width == 2 ? 2 : 4;
+    return width > 0 && width <= MOST_LANES && target->threads >= least_threads;
+}
+
+static ChunkLimits chunk_limits(const Target *target, int64_t width, int components) {
+    if (!gains_from_chunks(target, width, components))
+        return (ChunkLimits){0};
+    int64_t fit = target_lanes(target, DTYPE_F32) / width;
+    int count = target->threads * (int)(fit > CHUNKS_A_THREAD ? CHUNKS_A_THREAD
+                                        : fit > 1             ? fit
+                                                              : 1);
+    return (ChunkLimits){.count = count,
+                         .few_steps = (int)(LEAST_ELEMENTS / width) + count * LEAST_STEPS_A_CHUNK};
+}
+
 // Plans.
 
 // Grouping takes the scan out of its kernel if that would starve the threads.
@@ -113,6 +141,7 @@ const Policy cpu_policy = {
     .follows_layouts = true,
     .rows_that_fill_a_tile = 8,
     .part_length = part_length,
+    .chunk_limits = chunk_limits,
     .flushes_subnormals = true,
     .sums_in_memory = true,
     .skips_scans = true,

@@ -6,12 +6,8 @@
 enum { MOST_GROUPS = 12 };
 
 static bool is_plain_load(const Term *term) {
-    if (term->kind != TERM_LOAD || term->place.buffer->dtype == DTYPE_BOOL)
-        return false;
-    FOR_EACH (other, term->stage->terms)
-        if (other->kind == TERM_LOOKUP && place_mentions(term->place, other->variable))
-            return false;
-    return true;
+    return term->kind == TERM_LOAD && term->place.buffer->dtype != DTYPE_BOOL &&
+           !term_follows_lookup(term);
 }
 
 // The load of the element that lies this far after the first's, or NULL.

@@ -25,10 +25,44 @@ static int register_lanes(const Target *target, const Stage *stage) {
                                  : target_lanes(target, widest);
 }
 
+// Each lane is then computed alike, and only memory tells the rows apart.
+static bool has_plain_work(const Stage *stage, const Level *level) {
+    FOR_EACH (term, stage->terms)
+        if ((term->kind == TERM_LOOKUP && term->axes & level->axes) || term->node->op == OP_RANDOM)
+            return false;
+    FOR_EACH (effect, stage->effects)
+        if (effect->kind == EFFECT_CHECK || effect->kind == EFFECT_SCATTER)
+            return false;
+    return !stage->products.count && stage->kind != STAGE_PACK;
+}
+
+// Whether values may hold several rows of this level; see LoopNest.stacked_rows.
+static bool can_stack(const Stage *stage, const Level *levels, int count, int lanes) {
+    const Size *length = levels[lanes].length;
+    return lanes > 0 && lanes == count - 1 && !levels[lanes - 1].axis->reduced &&
+           size_is_constant(length) && length->constant > 1 &&
+           power_of_two_above((double)length->constant, INT32_MAX / 2) == length->constant &&
+           has_plain_work(stage, &levels[lanes]);
+}
+
+// Rows that do not lie end to end are read or written one by one.
+static double stacked_cost(const Nesting *nesting, const Level *rows, const Level *level) {
+    double length = (double)level->length->constant;
+    double cost = stage_cost(nesting->stage) * length /
+                  fmin(nesting->lanes, length * fmax(1, size_estimate(rows->length)));
+    FOR_EACH (offset, nesting->offsets)
+        cost += is_gathered(nesting, offset, level) ? GATHER_COST_A_LANE * length
+                : size_stride(offset, rows->axis->position) == level->length ? 0
+                                                                             : GATHER_COST_A_LANE;
+    return (cost + (level->axis->reduced ? HORIZONTAL_COST : 0)) / length;
+}
+
 // The cost of one point, if vectors run along this level.
 static double vector_cost(const Nesting *nesting, const Level *levels, int count, int lanes) {
     const Level *level = &levels[lanes];
     double length = fmax(1, size_estimate(level->length)), vectors = ceil(length / nesting->lanes);
+    if (length < nesting->lanes && can_stack(nesting->stage, levels, count, lanes))
+        return stacked_cost(nesting, &levels[lanes - 1], level);
     double cost = stage_cost(nesting->stage) * vectors;
     FOR_EACH (offset, nesting->offsets)
         cost += is_gathered(nesting, offset, level) ? GATHER_COST_A_LANE * length : 0;
@@ -197,6 +231,20 @@ static int choose_folded_rows(const Nesting *nesting, const LoopNest *nest) {
     return reduces && is_multiple(rows->length, lanes) ? lanes : 0;
 }
 
+// A row that is shorter than the vectors that would be computed side by side leaves lanes empty, or
+// waits for its slow functions.
+static int choose_stacked_rows(const Nesting *nesting, const LoopNest *nest) {
+    int last = nest->count - 1;
+    if (last < 0 || nest->lane_level != last || nest->transposed.count ||
+        !can_stack(nesting->stage, nest->levels, nest->count, last) ||
+        !size_is(nest->levels[last].length, nest->lanes))
+        return 0;
+    int rows = nesting->lanes * unrolling(nesting, &nest->levels[last]) / nest->lanes;
+    while (rows > (nest->folded_rows ? nest->folded_rows : most_points(&nest->levels[last - 1])))
+        rows /= 2;
+    return rows > 1 ? rows : 0;
+}
+
 static void vectorize(const Schedule *schedule, Stage *stage) {
     Nesting nesting = nesting_of(schedule, stage);
     nesting.lanes = register_lanes(schedule->target, stage);
@@ -215,6 +263,7 @@ static void vectorize(const Schedule *schedule, Stage *stage) {
     if (stage->nest.lane_level >= 0)
         choose_lanes(&nesting, &stage->nest);
     stage->nest.folded_rows = choose_folded_rows(&nesting, &stage->nest);
+    stage->nest.stacked_rows = choose_stacked_rows(&nesting, &stage->nest);
 }
 
 void cpu_vectorize(Schedule *schedule) {

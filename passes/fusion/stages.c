@@ -162,12 +162,6 @@ static Term *unaliased(Term *term) {
     return term;
 }
 
-static bool term_mentions(const Term *term, const Atom *variable) {
-    return term->kind == TERM_LOAD
-               ? place_mentions(term->place, variable)
-               : term->kind == TERM_INDEX && size_mentions(term->size, variable);
-}
-
 // A term that must come before this one and has no place yet, or NULL.
 static Term *unplaced_need(Term *term, Terms lookups) {
     for (int i = 0; i < COUNT_OF(term->in); i++) {

@@ -34,17 +34,6 @@ static const Term *find_condition(Stages stages, const Node *next) {
     return NULL;
 }
 
-static const bool *terms_behind(Job *job, const Term *root) {
-    const Stage *stage = root->stage;
-    bool *needed = NEW_ARRAY(job, bool, stage->terms.count);
-    needed[root->id] = true;
-    FOR_EACH_REVERSED (term, stage->terms)
-        for (int i = 0; i < COUNT_OF(term->in) && needed[term->id]; i++)
-            if (term->in[i])
-                needed[term->in[i]->id] = true;
-    return needed;
-}
-
 // Each thread tries all the points of its team's tile, so the whole team takes the same way.
 static void test_all_points(Lowering *lowering, const Term *keeps, Inst *all_keep) {
     LoopBuilder *builder = &lowering->builder;

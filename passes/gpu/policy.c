@@ -38,13 +38,14 @@ static bool multiplies_narrow(const Target *target, DType dtype) {
 }
 
 // One who chooses how scans run gets them as they are written.
-static ChunkLimits chunk_limits(const Target *target) {
+static ChunkLimits chunk_limits(const Target *target, int64_t width, int components) {
+    (void)width, (void)components;
     const Gpu *gpu = target->gpu;
     const GpuFigures *figures = gpu_figures(gpu);
     if (gpu->recurrence != RECURRENCE_AUTO)
         return (ChunkLimits){0};
-    return (ChunkLimits){(int64_t)gpu->multiprocessors * figures->resident_threads,
-                         figures->few_linear_steps};
+    return (ChunkLimits){.lanes = (int64_t)gpu->multiprocessors * figures->resident_threads,
+                         .few_steps = figures->few_linear_steps};
 }
 
 static ProductPlan plan_product(const Target *target, const Node *dot,

@@ -77,6 +77,10 @@ static bool can_decay(const Node *scan, bool in_steps) {
     return false;
 }
 
+bool scan_can_decay(const Node *scan) {
+    return can_decay(scan, false);
+}
+
 static void note_if_subnormal(Node *node, void *found) {
     if (node->op != OP_CONST || !dtype_is_float(node->dtype))
         return;
@@ -94,7 +98,7 @@ const bool *find_flushing(const Graph *graph, const Target *target) {
     region_walk(graph->body, note_if_subnormal, &has_subnormal);
     FOR_EACH (node, graph->body->nodes) {
         if (node->op == OP_SCAN && !has_subnormal && target->policy->flushes_subnormals &&
-            can_decay(node, false)) {
+            scan_can_decay(node)) {
             mark(node, flushing);
             region_walk(node->body, mark, flushing);
         }

@@ -7,6 +7,9 @@
 #include "ir/graph/graph.h"
 #include "ir/target.h"
 
+// Whether a state of the scan may dwindle. Only then do its steps flush.
+bool scan_can_decay(const Node *scan);
+
 // By node id: whether the node is a scan that flushes, or lies within one.
 const bool *find_flushing(const Graph *graph, const Target *target);
 

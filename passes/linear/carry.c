@@ -216,9 +216,16 @@ static Region *body_in_order(const Carrying *carrying, Nodes trusted) {
     return body;
 }
 
+// One number, by which a target can skip that scan as a whole; see passes/graph/conditions.h.
+static Node *in_all_lanes(Graph *graph, Node *holds) {
+    Node *all = build_reduce(graph, OP_AMIN, holds, (1U << holds->shape.rank) - 1);
+    return build_reshape(graph, all, (Shape){0});
+}
+
 static Nodes mapped_or_in_order(const Carrying *carrying, Nodes mapped, Node *is_lane_trusted) {
     Graph *graph = carrying->graph;
     Nodes trusted = {0}, operands = {0}, next = {0};
+    Node *all = carrying->chunks->skips_scans ? in_all_lanes(graph, is_lane_trusted) : NULL;
     FOR_EACH (value, mapped) {
         VEC_PUSH(graph->job, trusted, spread(carrying, is_lane_trusted, value_index));
         VEC_PUSH(graph->job, operands,
@@ -230,10 +237,15 @@ static Nodes mapped_or_in_order(const Carrying *carrying, Nodes mapped, Node *is
     Attributes attr = {.size = carrying->chunks->length,
                        .states = mapped.count,
                        .reverse = carrying->linear->scan->attr.reverse,
-                       .gradual = carrying->linear->scan->attr.gradual};
+                       .gradual = carrying->chunks->gradual};
     Node *scan = build_scan(graph, attr, operands, body_in_order(carrying, trusted));
-    for (int s = 0; s < mapped.count; s++)
-        VEC_PUSH(graph->job, next, build_result(graph, scan, s));
+    FOR_EACH (value, mapped) {
+        Node *result = build_result(graph, scan, value_index);
+        VEC_PUSH(graph->job, next,
+                 all ? build_ternary(graph, OP_SELECT, build_broadcast(graph, all, value->shape),
+                                     value, result)
+                     : result);
+    }
     return next;
 }
 
@@ -267,7 +279,7 @@ Node *carry_states(const Chunks *chunks, const ChunkMap *maps) {
     Attributes attr = {.size = chunks->count,
                        .states = linear->states.count,
                        .reverse = linear->scan->attr.reverse,
-                       .gradual = linear->scan->attr.gradual};
+                       .gradual = chunks->gradual};
     Node *scan = build_scan(graph, attr, carrying.operands, body);
     VEC_PUSH(graph->job, *chunks->to_spread, scan);
     return scan;

@@ -18,10 +18,12 @@ typedef struct {
     Graph *graph;
     const LinearRecurrence *linear;
     const Size *count, *length; // of the chunks
-    Nodes sequences;            // each as [count, length, ...]
-    Node **lifted;              // by old id, for lift_step
-    bool *wanted;               // likewise
-    Nodes *to_spread;           // the new scans that are for spread_steps
+    bool gradual;     // of the new scans, which keep subnormal numbers if the old one does
+    bool skips_scans; // as the target's policy
+    Nodes sequences;  // each as [count, length, ...]
+    Node **lifted;    // by old id, for lift_step
+    bool *wanted;     // likewise
+    Nodes *to_spread; // the new scans that are for spread_steps
 } Chunks;
 
 // What a chunk does to one state. Each value has the chunks as its first dimension, and then the
@@ -34,8 +36,9 @@ typedef struct {
 
 // passes/linear/prepare.c
 
-// Readies each chosen scan's step for being run several times. `chosen` is by node id.
-void prepare_steps(Graph *graph, const bool *chosen);
+// Readies each chosen scan's step for being run several times. `chosen` is by node id. Work from
+// outside must stay there on a target whose steps flush subnormal numbers.
+void prepare_steps(Graph *graph, const bool *chosen, bool takes_work_in);
 
 // passes/linear/steps.c
 

@@ -35,9 +35,9 @@ static Node *add_state(Composing *composing, Node *first) {
     return graph_add_region_param(composing->graph, first->dtype, first->shape);
 }
 
-// A column of the identity, or with no component zeros; built outside the open body.
+// A column of the identity, or with no component `others` alone; built outside the open body.
 static Node *first_value(const Composing *composing, int state, const Component *unit,
-                         double zero) {
+                         double others) {
     Graph *graph = composing->graph;
     const LinearState *own = &composing->linear->states.items[state];
     Node like = *composing->linear->scan->in[own->index];
@@ -45,7 +45,7 @@ static Node *first_value(const Composing *composing, int state, const Component 
     Region *body = graph->current;
     graph->current = body->parent;
     bool is_own = unit && unit->state == state;
-    Node *value = wide_constant(graph, &like, is_own ? 1 : zero);
+    Node *value = wide_constant(graph, &like, is_own ? 1 : others);
     if (is_own && own->vector_dim >= 0) {
         Node *position = build_iota(graph, like.shape, own->vector_dim + 1);
         Node *wanted = build_like(graph, position, (double)unit->position);
@@ -63,8 +63,9 @@ static ChunkMap add_map(Composing *composing, int state) {
         if (linear->states.items[state].inputs >> unit->state & 1)
             map.gains[c] = add_state(composing, first_value(composing, state, unit, 0));
     }
+    // It is only a bound. Starting from 0 would make it a total, and those are summed with care.
     if (dtype_is_float(map.offset->dtype))
-        map.energy = add_state(composing, first_value(composing, state, NULL, 0));
+        map.energy = add_state(composing, first_value(composing, state, NULL, 1));
     return map;
 }
 
@@ -159,16 +160,19 @@ static void run_step(const Composing *composing, ChunkMap *maps, int component) 
 
 static void add_outputs(const Composing *composing, ChunkMap *map) {
     Graph *graph = composing->graph;
-    Node *energy = map->energy;
+    Node *squares = NULL;
     for (int c = -1; c < composing->linear->components.count; c++) {
         Node *value = *column_of(map, c);
         if (value)
             VEC_PUSH(graph->job, graph->current->outputs, value);
-        if (value && energy)
-            energy = build_binary(graph, OP_ADD, energy, build_binary(graph, OP_MUL, value, value));
+        Node *square = value && map->energy ? build_binary(graph, OP_MUL, value, value) : NULL;
+        squares = square && squares ? build_binary(graph, OP_ADD, squares, square)
+                  : square          ? square
+                                    : squares;
     }
-    if (energy)
-        VEC_PUSH(graph->job, graph->current->outputs, energy);
+    if (squares)
+        VEC_PUSH(graph->job, graph->current->outputs,
+                 build_binary(graph, OP_ADD, map->energy, squares));
 }
 
 static void take_results(const Composing *composing, Node *scan, ChunkMap *map, int *next) {

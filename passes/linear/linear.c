@@ -1,6 +1,7 @@
 // Chooses the scans to run in chunks, cuts their steps, and puts their results together again.
 #include "passes/linear/linear.h"
 
+#include "passes/graph/flushing.h"
 #include "passes/graph/products.h"
 #include "passes/linear/chunks.h"
 #include "passes/policy.h"
@@ -10,6 +11,8 @@ enum { LEAST_CHUNKS = 4 };
 
 // One thread may take a whole reduction, so a step that has one gets this many times the chunks.
 enum { MORE_FOR_REDUCTIONS = 4 };
+
+enum { LINE_STEPS = 16 }; // of one lane of f32
 
 // Dimensions that a value of the step gains: the chunks, and the steps of one.
 enum { ADDED_DIMS = 2 };
@@ -61,28 +64,39 @@ static bool has_room_for_dims(const Node *scan) {
     return true;
 }
 
-static const char *why_not_in_chunks(const Graph *graph, const Target *target, ChunkLimits limits,
-                                     const LinearRecurrence *linear) {
-    const Node *scan = linear->scan;
+static ChunkLimits limits_for(const Target *target, const LinearRecurrence *linear) {
+    const Size *width = step_width(linear->scan);
+    return target->policy->chunk_limits(target, size_is_constant(width) ? width->constant : 0,
+                                        linear->components.count);
+}
+
+static const char *why_not_composed(const Graph *graph, const Target *target,
+                                    const LinearRecurrence *linear) {
     if (linear->why_not)
         return linear->why_not;
     if (target->keeps_order || has_bound_parameter(graph))
         return "built code and calls with bound weights keep the order of the steps";
     if (linear->widest == DTYPE_F64 && !linear->only_adds)
         return "there is no type wider than f64 to compose its steps in";
-    if (size_at_most(scan->attr.size, size_constant(graph->sizes, limits.few_steps)))
-        return "it has too few steps";
-    if (least_width(scan) > limits.lanes / LEAST_CHUNKS)
-        return "it has enough lanes as it is";
-    if (has_unknown_product(scan))
+    if (has_unknown_product(linear->scan))
         return "the size of a product in its step is known only at run time";
-    return has_room_for_dims(scan) ? NULL : "its values have too many dimensions";
+    return has_room_for_dims(linear->scan) ? NULL : "its values have too many dimensions";
+}
+
+// A fixed number of chunks needs enough steps, so that answer takes a guard.
+static const char *why_no_gain(Graph *graph, const Node *scan, ChunkLimits limits) {
+    const Size *few = size_constant(graph->sizes, limits.few_steps);
+    if (limits.count ? !graph_is_at_most(graph, size_plus(few, 1), scan->attr.size)
+                     : size_at_most(scan->attr.size, few))
+        return "it has too few steps";
+    return limits.count || least_width(scan) <= limits.lanes / LEAST_CHUNKS
+               ? NULL
+               : "it has enough lanes as it is";
 }
 
 typedef struct {
     Graph *graph;
     const Target *target;
-    ChunkLimits limits;
     const LinearRecurrence *const *found;
     bool *chosen; // by id
     bool takes_notes, has_any;
@@ -91,9 +105,11 @@ typedef struct {
 static void choose(Node *node, void *data) {
     Choice *choice = data;
     const LinearRecurrence *linear = choice->found[node->id];
-    if (!linear)
+    ChunkLimits limits = linear ? limits_for(choice->target, linear) : (ChunkLimits){0};
+    if (!limits.lanes && !limits.count)
         return;
-    const char *reason = why_not_in_chunks(choice->graph, choice->target, choice->limits, linear);
+    const char *reason = why_not_composed(choice->graph, choice->target, linear);
+    reason = reason ? reason : why_no_gain(choice->graph, node, limits);
     choice->chosen[node->id] = !reason;
     choice->has_any |= !reason;
     if (choice->takes_notes && reason)
@@ -101,13 +117,12 @@ static void choose(Node *node, void *data) {
     else if (choice->takes_notes)
         graph_note(choice->graph, "composed", node,
                    "this scan is linear, so with over %d steps and few lanes it runs in chunks",
-                   choice->limits.few_steps);
+                   limits.few_steps);
 }
 
 static Choice choose_scans(Graph *graph, const Target *target, bool takes_notes) {
     Choice choice = {.graph = graph,
                      .target = target,
-                     .limits = target->policy->chunk_limits(target),
                      .found = find_linear_recurrences(graph),
                      .chosen = NEW_ARRAY(graph->job, bool, graph->node_count),
                      .takes_notes = takes_notes};
@@ -132,7 +147,7 @@ static bool step_reduces(const Node *scan) {
 // The scans take about twice the length plus the count, one after another, so more chunks than the
 // root of the steps would not pay. The length is even, so that a state has the same place in memory
 // whether a scan over a chunk runs or is skipped.
-static void cut_steps(Chunks *chunks, ChunkLimits limits) {
+static void cut_by_root(Chunks *chunks, ChunkLimits limits) {
     const Node *scan = chunks->linear->scan;
     SizePool *pool = chunks->graph->sizes;
     const Size *one = size_constant(pool, 1);
@@ -144,6 +159,18 @@ static void cut_steps(Chunks *chunks, ChunkLimits limits) {
         size_mul(is_at_least(steps, limits.few_steps), is_at_least(room, LEAST_CHUNKS));
     chunks->length = size_times(size_max(one, size_div(steps, size_times(wanted, 2))), 2);
     chunks->count = size_min(size_div(steps, chunks->length), size_mul(pays, steps));
+}
+
+// The length is an odd number of cache lines, so that the chunks do not crowd into one cache set.
+static void cut_in_fixed_number(Chunks *chunks, ChunkLimits limits) {
+    const Node *scan = chunks->linear->scan;
+    SizePool *pool = chunks->graph->sizes;
+    int64_t count = limits.count;
+    const Size *pairs = size_div(size_plus(scan->attr.size, -1 - count * LINE_STEPS),
+                                 size_constant(pool, 2 * count * LINE_STEPS));
+    chunks->count = size_constant(pool, count);
+    chunks->length = size_times(
+        size_plus(size_times(size_max(size_constant(pool, 0), pairs), 2), 1), LINE_STEPS);
 }
 
 static const Size *steps_in_chunks(const Chunks *chunks) {
@@ -240,10 +267,13 @@ static Node *visit(Rewriter *rewriter, const Node *old) {
     Chunks chunks = {.rewriter = rewriter,
                      .graph = rewriter->graph,
                      .linear = rewriting->choice->found[old->id],
+                     .gradual = !scan_can_decay(old),
+                     .skips_scans = rewriting->choice->target->policy->skips_scans,
                      .lifted = rewriting->lifted,
                      .wanted = rewriting->wanted,
                      .to_spread = &rewriting->to_spread};
-    cut_steps(&chunks, rewriting->choice->limits);
+    ChunkLimits limits = limits_for(rewriting->choice->target, chunks.linear);
+    (limits.count ? cut_in_fixed_number : cut_by_root)(&chunks, limits);
     cut_sequences(&chunks);
     Node *carry =
         chunks.linear->states.count ? carry_states(&chunks, compose_chunks(&chunks)) : NULL;
@@ -255,12 +285,10 @@ static Node *visit(Rewriter *rewriter, const Node *old) {
 }
 
 void pass_linear(Graph *graph, const Target *target) {
-    if (!target->policy->chunk_limits || !target->policy->chunk_limits(target).lanes)
-        return;
     Choice choice = choose_scans(graph, target, true);
     if (!choice.has_any)
         return;
-    prepare_steps(graph, choice.chosen);
+    prepare_steps(graph, choice.chosen, !target->policy->flushes_subnormals);
     choice = choose_scans(graph, target, false);
     Rewriting rewriting = {.choice = &choice,
                            .lifted = NEW_ARRAY(graph->job, Node *, graph->node_count),

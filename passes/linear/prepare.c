@@ -7,6 +7,7 @@
 
 typedef struct {
     const bool *chosen;
+    bool takes_work_in;
     const int *uses;
     // These two are by id, and speak of the scan at hand.
     int *uses_within; // by the scan as a sequence, and by the work that it takes in
@@ -21,7 +22,8 @@ typedef struct {
 } Sources;
 
 static bool is_taken_in(const Preparing *preparing, const Node *scan, const Node *node) {
-    return op_info(node->op)->class == CLASS_MAP && node->region == scan->region &&
+    return preparing->takes_work_in && op_info(node->op)->class == CLASS_MAP &&
+           node->region == scan->region &&
            preparing->uses_within[node->id] == preparing->uses[node->id];
 }
 
@@ -101,8 +103,9 @@ static Node *visit(Rewriter *rewriter, const Node *old) {
                              : with_one_rounding(preparing, old, rewrite_copy(rewriter, old));
 }
 
-void prepare_steps(Graph *graph, const bool *chosen) {
+void prepare_steps(Graph *graph, const bool *chosen, bool takes_work_in) {
     Preparing preparing = {.chosen = chosen,
+                           .takes_work_in = takes_work_in,
                            .uses = graph_count_uses(graph),
                            .uses_within = NEW_ARRAY(graph->job, int, graph->node_count),
                            .steps = NEW_ARRAY(graph->job, Node *, graph->node_count)};

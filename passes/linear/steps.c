@@ -40,7 +40,7 @@ Node *scan_all_chunks(const Chunks *chunks, Nodes first_states) {
     Attributes attr = {.size = chunks->length,
                        .states = first_states.count,
                        .reverse = chunks->linear->scan->attr.reverse,
-                       .gradual = chunks->linear->scan->attr.gradual};
+                       .gradual = chunks->gradual};
     Nodes operands = first_states;
     FOR_EACH (sequence, chunks->sequences)
         VEC_PUSH(graph->job, operands, swap_chunks_and_steps(graph, sequence));

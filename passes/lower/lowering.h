@@ -116,4 +116,5 @@ void begin_stage(Lowering *lowering, const Stage *stage);
 
 // The terms that belong inside just this many loops; with `wanted`, only those marked there.
 void lower_terms(Lowering *lowering, int depth, const bool *wanted);
+void lower_effect(Lowering *lowering, int index);
 void lower_effects(Lowering *lowering);

@@ -72,7 +72,7 @@ static int loops_needed(const LoopNest *nest, unsigned axes) {
     int count = nest->count;
     while (count > 0 && !(nest->levels[count - 1].axes & axes))
         count--;
-    return count;
+    return nest->stacked_rows && count == nest->lane_level ? nest->count : count;
 }
 
 void lower_terms(Lowering *lowering, int depth, const bool *wanted) {
@@ -143,21 +143,25 @@ static void store_words(Lowering *lowering) {
     }
 }
 
+void lower_effect(Lowering *lowering, int index) {
+    const Effect *effect = lowering->stage->effects.items[index];
+    Inst *value = lowering->values[effect->in[0]->id];
+    if (effect->kind == EFFECT_ADD ||
+        (effect->kind == EFFECT_SCATTER && !effect->node->attr.overwrites))
+        value = added_to(lowering, sum_so_far(lowering, effect), effect);
+    if (effect->kind == EFFECT_REDUCE)
+        accumulate(lowering, index);
+    else if (effect->kind == EFFECT_CHECK)
+        lower_check(lowering, effect);
+    else
+        lower_store(lowering, effect->place, value);
+}
+
 void lower_effects(Lowering *lowering) {
     if (lowering->stage->word_terms > 1) {
         store_words(lowering);
         return;
     }
-    FOR_EACH_REVERSED (effect, lowering->stage->effects) {
-        Inst *value = lowering->values[effect->in[0]->id];
-        if (effect->kind == EFFECT_ADD ||
-            (effect->kind == EFFECT_SCATTER && !effect->node->attr.overwrites))
-            value = added_to(lowering, sum_so_far(lowering, effect), effect);
-        if (effect->kind == EFFECT_REDUCE)
-            accumulate(lowering, effect_index);
-        else if (effect->kind == EFFECT_CHECK)
-            lower_check(lowering, effect);
-        else
-            lower_store(lowering, effect->place, value);
-    }
+    for (int i = lowering->stage->effects.count - 1; i >= 0; i--)
+        lower_effect(lowering, i);
 }

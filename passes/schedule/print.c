@@ -75,6 +75,8 @@ static void print_stage_head(Text *text, const Stage *stage) {
     if (nest->lane_level >= 0 && !stage->call)
         text_print(text, "; %d lanes along %s", nest->lanes ? nest->lanes : nest->tail_lanes,
                    nest->levels[nest->lane_level].axis->position->name);
+    if (nest->stacked_rows)
+        text_print(text, " for each of %d rows", nest->stacked_rows);
     if (nest->transposed.count)
         text_print(text, "; loads transposed from %s",
                    nest->levels[nest->count - 1].axis->position->name);

@@ -109,6 +109,8 @@ static const Size *body_work(SizePool *pool, const Item *item,
 }
 
 const Size *item_work(SizePool *pool, const Item *item) {
+    if (item->stage && item->stage->condition.flag && !item->stage->condition.value)
+        return size_constant(pool, 0); // passes put what is seldom needed last in a select
     return item->stage ? stage_work(pool, item->stage) : body_work(pool, item, item_work);
 }
 

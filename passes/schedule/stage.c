@@ -74,3 +74,27 @@ const Size *stage_work(SizePool *pool, const Stage *stage) {
     }
     return size_mul(cost, points(pool, stage->axes, stage->axis_count, 0));
 }
+
+const bool *terms_behind(Job *job, const Term *root) {
+    const Stage *stage = root->stage;
+    bool *needed = NEW_ARRAY(job, bool, stage->terms.count);
+    needed[root->id] = true;
+    FOR_EACH_REVERSED (term, stage->terms)
+        for (int i = 0; i < COUNT_OF(term->in) && needed[term->id]; i++)
+            if (term->in[i])
+                needed[term->in[i]->id] = true;
+    return needed;
+}
+
+bool term_mentions(const Term *term, const Atom *variable) {
+    return term->kind == TERM_LOAD
+               ? place_mentions(term->place, variable)
+               : term->kind == TERM_INDEX && size_mentions(term->size, variable);
+}
+
+bool term_follows_lookup(const Term *term) {
+    FOR_EACH (other, term->stage->terms)
+        if (other->kind == TERM_LOOKUP && term_mentions(term, other->variable))
+            return true;
+    return false;
+}

@@ -119,6 +119,8 @@ typedef struct {
     Transposes transposed;
     int side;        // of the squares in which those are read
     int folded_rows; // so many short rows fold the lanes of their sums together; or 0
+    // The last level is one vector, and each value holds so many such rows side by side; or 0.
+    int stacked_rows;
     // With `has_bands`, a loop over bands of a few positions of one level goes around an outer one.
     bool has_bands;
     int banded_level, band_around;
@@ -186,6 +188,9 @@ void stage_add_access(Job *job, Stage *stage, Access access);
 bool stages_conflict(const Stage *a, const Stage *b);
 bool stages_write(Stages stages, const Buffer *buffer); // whether any does
 bool stage_reduces(const Stage *stage);
+bool term_mentions(const Term *term, const Atom *variable); // in its place or its size
+bool term_follows_lookup(const Term *term);                 // likewise
+const bool *terms_behind(Job *job, const Term *root);       // by id: it, and all its operands
 unsigned stage_panel_axes(const Stage *stage);
 double stage_panel_bytes(const Stage *stage);
 

@@ -260,17 +260,31 @@ void number_tiles(const Schedule *schedule, const Item *kernel) {
     }
 }
 
+// Along which neighbours in memory lie, or -1.
+static int inner_dim(const Buffer *buffer) {
+    int d = buffer->shape.rank - 1;
+    while (d >= 0 && (size_is(buffer->shape.dims[d], 1) || !size_is(buffer->strides[d], 1)))
+        d--;
+    return d;
+}
+
+// Chunks of steps lie far apart within one row, and are streams as rows are.
+static bool stays_or_leaps(const Size *index, const Atom *position) {
+    const Size *stride = size_stride(index, position);
+    return stride && (size_is(stride, 0) || !size_is_constant(stride));
+}
+
 // Whether the stage takes one element in each step from each of the caller's rows along this axis.
 static bool steps_along_rows(const Stage *stage, const Axis *axis) {
     FOR_EACH (access, stage->accesses) {
         Place place = access->place;
-        int last = shape_last_dim(&place.buffer->shape);
+        int last = buffer_is_callers(place.buffer) ? inner_dim(place.buffer) : -1;
         bool is_step = last >= 0 && place.index[last]->has_variables;
         for (int a = 0; a < stage->axis_count && is_step; a++)
-            is_step = !size_mentions(place.index[last], stage->axes[a].position);
+            is_step = stays_or_leaps(place.index[last], stage->axes[a].position);
         FOR_EACH (term, stage->terms)
-            is_step &= term->kind != TERM_LOOKUP;
-        if (is_step && buffer_is_callers(place.buffer) && place_mentions(place, axis->position) &&
+            is_step &= term->kind != TERM_LOOKUP || !place_mentions(place, term->variable);
+        if (is_step && place_mentions(place, axis->position) &&
             place_mentions(place, stage->axes[stage->axis_count - 1].position))
             return !stage->products.count;
     }

@@ -51,6 +51,7 @@ class Setup:
     in_place: bool = False  # results replace arguments, and backward lacks what it does not read
     any_incoming: bool = False  # one variant serves whichever results have a gradient
     chunk_lanes: int = 0  # if not 0, even short linear scans run in chunks, on a CPU too
+    chunk_count: int = 0  # if not 0, those that are long enough run in just so many
     dots: int = 0  # if not 0, the dot instructions that a CPU seems to have, as in ir/target.h
 
 
@@ -99,6 +100,7 @@ def make_case(seed: int, for_gpu: bool = False) -> Case:
         any_incoming=order > 0 and rng.random() < 0.25,
         chunk_lanes=rng.choice([0, 0, 0, 300, 100_000]),
         dots=rng.choice([0, 0, 0b1011, 0b0100]),
+        chunk_count=rng.choice([0, 0, 0, 0, 1, 2, 4]),
     )
     return Case(seed, program, tuple(calls[: 3 - order]), setup, smooth)
 

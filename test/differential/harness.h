@@ -19,6 +19,8 @@ typedef struct {
     unsigned withheld; // bits of GpuFeature, that a GPU's plans do without
     bool lacks_libraries; // a GPU has no cuBLAS and no cuDNN, as in built code
     int chunk_lanes; // if not 0, linear scans of any length run in chunks that have so many in all
+    int chunk_count; // if not 0, those of a few dozen steps run in so many, as threads would have
+                     // it
     unsigned dots;   // if not 0, plans take a CPU to have just these bits of Dot, which are then
                      // spelled out
 } Machine;

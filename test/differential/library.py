@@ -76,6 +76,7 @@ class Machine(c.Structure):
         ("withheld", c.c_uint),
         ("lacks_libraries", c.c_bool),
         ("chunk_lanes", c.c_int),
+        ("chunk_count", c.c_int),
         ("dots", c.c_uint),
     ]
 
@@ -143,6 +144,7 @@ class Library:
         self.machine.withheld = sum(1 << GPU_FEATURES.index(each) for each in setup.withheld)
         self.machine.lacks_libraries = setup.lacks_libraries
         self.machine.chunk_lanes = setup.chunk_lanes
+        self.machine.chunk_count = setup.chunk_count
         self.machine.dots = setup.dots
         self.api.harness_set_machine(c.byref(self.machine))
         self.api.harness_allow_tf32(setup.tensor_cores)

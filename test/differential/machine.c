@@ -90,15 +90,18 @@ OPTIONAL_PASS(layouts)
 OPTIONAL_PASS(split)
 OPTIONAL_PASS(contract)
 
-static ChunkLimits chunk_limits(const Target *target) {
-    (void)target;
-    return (ChunkLimits){machine.chunk_lanes, 1};
+static ChunkLimits chunk_limits(const Target *target, int64_t width, int components) {
+    (void)width, (void)components;
+    if (machine.chunk_count && !target->gpu)
+        return (ChunkLimits){.count = machine.chunk_count, .few_steps = 16 * machine.chunk_count};
+    return (ChunkLimits){.lanes = machine.chunk_lanes, .few_steps = 1};
 }
 
 void __wrap_pass_linear(Graph *graph, const Target *target) {
     Policy policy = *target->policy;
     Target pretended = *target;
-    policy.chunk_limits = machine.chunk_lanes ? chunk_limits : policy.chunk_limits;
+    if (machine.chunk_lanes || (machine.chunk_count && !target->gpu))
+        policy.chunk_limits = chunk_limits;
     pretended.policy = &policy;
     __real_pass_linear(graph, &pretended);
 }

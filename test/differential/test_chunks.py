@@ -1,7 +1,8 @@
 """Linear recurrences in chunks must be as accurate as their steps are in order.
 
-These run on the CPU, with the chunks that an H100 would get. Under scripts/gpu-sim they run on the
-simulated GPU instead, with fewer steps. The same function in f64 stands for exact arithmetic.
+These run on the CPU, with the chunks that an H100 would get, and with those of a CPU's threads. Under
+scripts/gpu-sim they run on the simulated GPU instead, with fewer steps. The same function in f64
+stands for exact arithmetic.
 """
 
 import functools
@@ -19,7 +20,9 @@ from library import Library
 LIBRARY = Library(os.environ["DIFFERENTIAL_LIBRARY"])
 IS_ON_GPU = "GPU_SIM_STORE" in os.environ
 IN_ORDER = Setup()
-IN_CHUNKS = Setup(gpu=0) if IS_ON_GPU else Setup(chunk_lanes=132 * 1024)
+ON_CPU = {"many": Setup(chunk_lanes=132 * 1024), "few": Setup(chunk_count=12, threads=3)}
+CUTS = {"gpu": Setup(gpu=0)} if IS_ON_GPU else ON_CPU
+IN_CHUNKS = Setup()  # each of those in turn
 STEPS = 1000 if IS_ON_GPU else 48_000
 INF, NAN = np.inf, np.nan
 
@@ -53,6 +56,11 @@ MAMBA = """fn f(u, delta, a, b, c) -> (y) {
     yield sum(h * ct[:, none], -1)
   }
 }"""
+
+
+@pytest.fixture(autouse=True, params=CUTS)
+def each_cut(request, monkeypatch):
+    monkeypatch.setitem(globals(), "IN_CHUNKS", CUTS[request.param])
 
 
 def normal(seed, *shape):
@@ -245,8 +253,9 @@ def test_gradients_of_mamba():
     check(MAMBA, with_gradients=True, u=u, delta=delta - 4, a=a, b=b, c=c)
 
 
-@pytest.mark.parametrize("setup", [IN_CHUNKS, replace(IN_CHUNKS, dynamic=True)])
-def test_cumsum_of_integers_wraps_exactly(setup):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_cumsum_of_integers_wraps_exactly(dynamic):
+    setup = replace(IN_CHUNKS, dynamic=dynamic)
     x = np.random.default_rng(0).integers(-(2**62), 2**62, (3, STEPS))
     found = run("fn f(x) -> (y) { return cumsum(x, 1) }", {"x": x}, setup)["y"]
     np.testing.assert_array_equal(found, x.cumsum(1))
