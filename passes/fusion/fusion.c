@@ -529,7 +529,8 @@ Items fuse_scope(Fusion *fusion) {
 static void add_buffer(Fusion *fusion, BufferRole role, const char *name, const Node *node) {
     Buffer *buffer = buffer_create(fusion->schedule, name, node->dtype, node->shape);
     buffer->role = role;
-    buffer_lay_out(fusion->schedule->graph, buffer, node->shape);
+    if (role == BUFFER_PARAMETER) // its strides are given
+        buffer_lay_out(fusion->schedule->graph, buffer, node->shape);
 }
 
 Schedule *schedule_fuse(Graph *graph, const Target *target) {

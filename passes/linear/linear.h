@@ -4,5 +4,6 @@
 
 #include "passes/graph/passes.h"
 
-// It needs products to be hoisted and sunk, and must come before totals and contraction.
+// It must come before blocks of steps, totals and contraction. A product that is still in the step
+// counts towards its lanes.
 Pass pass_linear;

@@ -262,6 +262,8 @@ void number_tiles(const Schedule *schedule, const Item *kernel) {
 
 // Along which neighbours in memory lie, or -1.
 static int inner_dim(const Buffer *buffer) {
+    if (buffer->role != BUFFER_PARAMETER)
+        return shape_last_dim(&buffer->shape);
     int d = buffer->shape.rank - 1;
     while (d >= 0 && (size_is(buffer->shape.dims[d], 1) || !size_is(buffer->strides[d], 1)))
         d--;

@@ -1,8 +1,8 @@
 """Linear recurrences in chunks must be as accurate as their steps are in order.
 
-These run on the CPU, with the chunks that an H100 would get, and with those of a CPU's threads. Under
-scripts/gpu-sim they run on the simulated GPU instead, with fewer steps. The same function in f64
-stands for exact arithmetic.
+These run on the CPU, with the chunks that an H100 would get, and with those of a CPU's threads.
+Under scripts/gpu-sim they run on the simulated GPU instead, with fewer steps. The same function in
+f64 stands for exact arithmetic.
 """
 
 import functools
