@@ -293,16 +293,23 @@ static bool steps_along_rows(const Stage *stage, const Axis *axis) {
     return false;
 }
 
-// Whether the stage reads some matrix down its columns, as it goes along this axis.
-static bool reads_across(const Stage *stage, int a) {
+// Whether the stage reads some matrix that is contiguous along one axis, as it goes along another.
+static bool reads_across(const Stage *stage, int contiguous, int along) {
     FOR_EACH (access, stage->accesses) {
         Place place = access->place;
-        int last = shape_last_dim(&place.buffer->shape);
-        if (access->reads && last > 0 && place.index[last] == stage->axes[a - 1].position->size &&
-            place_mentions(place, stage->axes[a].position) && !stage->products.count)
+        int inner = inner_dim(place.buffer);
+        if (access->reads && inner >= 0 &&
+            place.index[inner] == stage->axes[contiguous].position->size &&
+            place_mentions(place, stage->axes[along].position) && !stage->products.count)
             return true;
     }
     return false;
+}
+
+// Whether the axis is one side of the squares in which the stage would transpose what it reads.
+static bool is_turned(const Stage *stage, int a) {
+    int last = stage->axis_count - 1;
+    return last > 0 && reads_across(stage, a == last ? last - 1 : a, last);
 }
 
 AxisRole axis_role(SizePool *pool, Stages stages, const TiledAxis *tiled) {
@@ -313,7 +320,7 @@ AxisRole axis_role(SizePool *pool, Stages stages, const TiledAxis *tiled) {
         bool innermost = a == stage->axis_count - 1;
         role.columns |= stage->products.count && innermost;
         role.rows |= stage->products.count && !(stage_panel_axes(stage) >> a & 1);
-        role.turns |= innermost && a > 0 && stages.count > 1 && reads_across(stage, a);
+        role.turns |= stages.count > 1 && is_turned(stage, a);
         double work = size_estimate(stage_work(pool, stage));
         role.lanes = work > most_work ? innermost : role.lanes;
         role.streams = work > most_work ? steps_along_rows(stage, &stage->axes[a]) : role.streams;

@@ -20,7 +20,7 @@ typedef struct {
     bool rows;    // the rows of a product, which share a panel
     bool lanes;   // the innermost axis of the heaviest stage
     bool streams; // in that stage each position along it is a stream of memory, an element a step
-    bool turns;   // only a lighter stage runs along it, and transposes what it reads
+    bool turns;   // it is not those lanes, and some stage transposes what it reads along it
 } AxisRole;
 
 AxisRole axis_role(SizePool *pool, Stages stages, const TiledAxis *tiled);
