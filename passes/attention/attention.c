@@ -40,16 +40,10 @@ static bool has_row_gates(const Match *match, const Node *state) {
     return false;
 }
 
-static bool has_room_for_dims(const Node *scan) {
-    FOR_EACH (node, scan->body->nodes)
-        if (node->shape.rank + ADDED_DIMS > MAX_RANK)
-            return false;
-    return true;
-}
-
 // The gates are multiplied up in a wider type, and f64 has none.
 static const Match *choose(Graph *graph, const Node *scan, unsigned *follows) {
-    if (scan->op != OP_SCAN || scan->attr.block || scan->attr.lengths || !has_room_for_dims(scan))
+    if (scan->op != OP_SCAN || scan->attr.block || scan->attr.lengths ||
+        !has_room_for_dims(scan, ADDED_DIMS))
         return NULL;
     const Match *match = match_attention(graph->job, scan, follows);
     const Node *state = match ? scan->in[match->state] : NULL;

@@ -195,7 +195,7 @@ static LoopFunction *lower_entry(Lowering *lowering, const char *name, Items ite
 static const Size *useful_threads(const Schedule *schedule) {
     SizePool *pool = schedule->sizes;
     const Size *work = item_parallel_work(pool, &(Item){.body = schedule->run});
-    const Size *serial = size_sub(item_work(pool, &(Item){.body = schedule->run}), work);
+    const Size *serial = item_serial_work(pool, &(Item){.body = schedule->run});
     const Size *worth =
         size_max(size_div(size_sub(work, serial), size_constant(pool, WORK_A_THREAD)),
                  size_div(work, size_constant(pool, WORK_A_THREAD_BESIDE_SERIAL)));

@@ -51,19 +51,20 @@ static const Size **index_in_sequence(Fusion *fusion, const Item *item, const No
 
 // A few numbers that only their own kernel touches can stay in registers. In memory that the next
 // kernel reads, the threads' parts would share cache lines, and every step would fight over those.
-static bool copies_last_state(const Fusion *fusion, const Node *result) {
+static bool copies_last_state(Fusion *fusion, const Node *result) {
     const Node *scan = result->in[0];
     const Size *few = size_constant(fusion->sizes, FEW_ELEMENTS);
     return fusion->schedule->target->policy->copies_last_states ||
            (!fusion->scope->scan && !scan->attr.block && scan_yield_count(scan) == 0 &&
             size_at_most(shape_elements(fusion->sizes, &result->shape), few) &&
-            !find_ring(fusion, scan, result->attr.index));
+            !outcome(fusion, scan, result->attr.index)->ring);
 }
 
 static Place last_state(Fusion *fusion, const Node *result) {
     const Node *scan = result->in[0];
+    Place own = state_after(fusion, scan, result->attr.index, scan_iterations(scan));
     if (!copies_last_state(fusion, result))
-        return state_after(fusion, scan, result->attr.index, scan_iterations(scan));
+        return own;
     Place *last = &outcome(fusion, scan, result->attr.index)->last;
     if (!last->buffer)
         *last = take_home(fusion, result).place;

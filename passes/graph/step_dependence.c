@@ -193,6 +193,13 @@ StepFacts *analyze_steps(const Graph *graph, const Target *target) {
     return survey.facts;
 }
 
+bool has_room_for_dims(const Node *scan, int count) {
+    FOR_EACH (node, scan->body->nodes)
+        if (node->shape.rank + count > MAX_RANK)
+            return false;
+    return true;
+}
+
 Lifter lifter_create(Rewriter *rewriter, const Node *scan, int node_count) {
     Lifter lifter = {rewriter, scan, NEW_ARRAY(rewriter->graph->job, Node *, node_count)};
     FOR_EACH (param, scan->body->params)

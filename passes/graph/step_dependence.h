@@ -25,6 +25,9 @@ struct Lifter {
     Node **lifted; // by old id; a client fills in what is not to be computed again
 };
 
+// Whether every value of the step can gain so many dimensions.
+bool has_room_for_dims(const Node *scan, int count);
+
 Lifter lifter_create(Rewriter *rewriter, const Node *scan, int node_count);
 
 // Marks in `wanted` what the nodes already marked there need, back to those marked in `stop`,

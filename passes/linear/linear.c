@@ -57,13 +57,6 @@ static bool has_unknown_product(const Node *scan) {
     return false;
 }
 
-static bool has_room_for_dims(const Node *scan) {
-    FOR_EACH (node, scan->body->nodes)
-        if (node->shape.rank + ADDED_DIMS > MAX_RANK)
-            return false;
-    return true;
-}
-
 static ChunkLimits limits_for(const Target *target, const LinearRecurrence *linear) {
     const Size *width = step_width(linear->scan);
     return target->policy->chunk_limits(target, size_is_constant(width) ? width->constant : 0,
@@ -80,7 +73,8 @@ static const char *why_not_composed(const Graph *graph, const Target *target,
         return "there is no type wider than f64 to compose its steps in";
     if (has_unknown_product(linear->scan))
         return "the size of a product in its step is known only at run time";
-    return has_room_for_dims(linear->scan) ? NULL : "its values have too many dimensions";
+    return has_room_for_dims(linear->scan, ADDED_DIMS) ? NULL
+                                                       : "its values have too many dimensions";
 }
 
 // A fixed number of chunks needs enough steps, so that answer takes a guard.

@@ -109,14 +109,18 @@ static const Size *body_work(SizePool *pool, const Item *item,
 }
 
 const Size *item_work(SizePool *pool, const Item *item) {
-    if (item->stage && item->stage->condition.flag && !item->stage->condition.value)
-        return size_constant(pool, 0); // passes put what is seldom needed last in a select
     return item->stage ? stage_work(pool, item->stage) : body_work(pool, item, item_work);
 }
 
 const Size *item_parallel_work(SizePool *pool, const Item *item) {
     return item->tiled_axes.count ? item_work(pool, item)
                                   : body_work(pool, item, item_parallel_work);
+}
+
+const Size *item_serial_work(SizePool *pool, const Item *item) {
+    if (item->tiled_axes.count || (item->stage && item->stage->condition.flag))
+        return size_constant(pool, 0);
+    return item->stage ? stage_work(pool, item->stage) : body_work(pool, item, item_serial_work);
 }
 
 const BufferUse *find_buffer_uses(const Schedule *schedule) {

@@ -101,6 +101,7 @@ bool blocks_conflict(Job *job, const Item *scan, const Item *earlier, const Item
 double item_panel_bytes(Job *job, const Item *item);
 const Size *item_work(SizePool *pool, const Item *item);
 const Size *item_parallel_work(SizePool *pool, const Item *item); // in kernels that have tiled axes
+const Size *item_serial_work(SizePool *pool, const Item *item);   // in the others, on any data
 
 // How many of a scan's iterations come before the one at `step`.
 const Size *scan_progress(const Item *scan);
