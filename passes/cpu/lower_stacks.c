@@ -115,8 +115,9 @@ static void end_row(Lowering *lowering, int row) {
     CpuLowering *cpu = on_cpu(lowering);
     int lanes = lowering->lanes;
     Inst *first = cpu->row_in_tile;
-    lowering->lanes = 1;
-    if (lowering->stage->nest.folded_rows) {
+    const LoopNest *nest = &lowering->stage->nest;
+    lowering->lanes = nest->first_reduced < nest->count ? 1 : lanes; // a sum may be over no axis
+    if (nest->folded_rows) {
         cpu->row_in_tile = index_op(lowering, OP_ADD, first, row);
         leave_partial_sums(lowering);
     } else {
