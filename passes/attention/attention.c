@@ -187,11 +187,12 @@ static Node *lift_input(const Lifter *lifter, const Match *match, AttentionInput
     shape.dims[input == VALUE ? k : v] = one;
     if (input == GATE && !has_row_gates(match, state))
         shape.dims[k] = one;
-    Node *product = build_const(graph, state->dtype, shape, (Scalar){.real = 1});
+    Scalar sign = {.real = input == KEY && match->subtracts ? -1 : 1};
+    Node *product = build_const(graph, state->dtype, shape, sign);
     for (int i = 0; i < match->factors[input].count; i++) {
-        Node *factor = in_state_order(lifter, &match->factors[input].items[i], state->shape);
-        factor = build_broadcast(graph, factor, shape);
-        product = i ? build_binary(graph, OP_MUL, product, factor) : factor;
+        const Factor *factor = &match->factors[input].items[i];
+        Node *value = build_broadcast(graph, in_state_order(lifter, factor, state->shape), shape);
+        product = build_binary(graph, factor->divides ? OP_DIV : OP_MUL, product, value);
     }
     return in_step_order(graph, lifter->scan, turned(graph, match, product));
 }

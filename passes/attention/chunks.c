@@ -5,6 +5,8 @@
 // order, as the steps that fill no chunk always do. See passes/graph/conditions.h for the branch.
 #include "passes/attention/chunks.h"
 
+#include "passes/graph/conditions.h"
+
 // A query times a key times a value, or times the state, is then far from overflowing.
 static const double MOST_INPUT = 0x1p30, MOST_STATE = 0x1p80;
 
@@ -53,31 +55,25 @@ static Attended attend_in_order(Graph *graph, Attention whole) {
 // The branch.
 
 // NaN is not.
-static Node *is_within(Graph *graph, Node *x, double bound) {
+static Node *is_all_within(Graph *graph, Node *x, double bound) {
     Node *most =
         build_reduce(graph, OP_AMAX, build_unary(graph, OP_ABS, x), (1U << x->shape.rank) - 1);
     most = build_reshape(graph, most, (Shape){1, {size_constant(graph->sizes, 1)}});
     return build_binary(graph, OP_LE, most, build_like(graph, most, bound));
 }
 
-// As a reduction the answer is stored, and not worked out again by each stage that asks.
 static Node *is_moderate(Graph *graph, Attention whole) {
-    Node *tests[INPUT_COUNT + 1] = {[INPUT_COUNT] = is_within(graph, whole.state, MOST_STATE)};
+    Node *tests[INPUT_COUNT + 1] = {[INPUT_COUNT] = is_all_within(graph, whole.state, MOST_STATE)};
     for (int i = 0; i < INPUT_COUNT; i++)
-        tests[i] = is_within(graph, whole.inputs[i], i == GATE ? 1 : MOST_INPUT);
-    return build_reduce(graph, OP_AMIN, build_concat(graph, tests, COUNT_OF(tests), 0), 1);
-}
-
-static Node *either(Graph *graph, Node *flag, Node *then, Node *otherwise) {
-    return build_ternary(graph, OP_SELECT, build_broadcast(graph, flag, then->shape), then,
-                         otherwise);
+        tests[i] = is_all_within(graph, whole.inputs[i], i == GATE ? 1 : MOST_INPUT);
+    return build_flag(graph, build_concat(graph, tests, COUNT_OF(tests), 0));
 }
 
 // This changes no value. It keeps the way that is not taken from adding to any gradient, as zero
 // times NaN would.
 static Node *counted_if(Graph *graph, Node *flag, bool value, Node *x) {
     Node *detached = build_unary(graph, OP_DETACH, x);
-    return value ? either(graph, flag, x, detached) : either(graph, flag, detached, x);
+    return value ? build_either(graph, flag, x, detached) : build_either(graph, flag, detached, x);
 }
 
 static Attention only_if(Graph *graph, Node *flag, bool value, Attention chunk) {
@@ -91,9 +87,10 @@ static Attended attend_in_chunks(Graph *graph, Attention chunks, Node *moderate)
     Attention chunk = open_scan(graph, chunks);
     Attended steps = attend_in_order(graph, only_if(graph, moderate, false, chunk));
     Attended products = attend_by_products(graph, only_if(graph, moderate, true, chunk));
-    Node *outputs = either(graph, moderate, products.outputs, steps.outputs);
-    return close_scan(graph, chunks,
-                      (Attended){either(graph, moderate, products.state, steps.state), outputs});
+    Node *outputs = build_either(graph, moderate, products.outputs, steps.outputs);
+    return close_scan(
+        graph, chunks,
+        (Attended){build_either(graph, moderate, products.state, steps.state), outputs});
 }
 
 // Cutting.

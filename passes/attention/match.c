@@ -33,6 +33,7 @@ static unsigned dims_of(Factor factor) {
 
 // Of an op that keeps each dimension in its place.
 static Factor operand_of(Factor factor, int operand) {
+    factor.divides ^= factor.node->op == OP_DIV && operand == 1;
     factor.node = factor.node->in[operand];
     for (int d = 0; d < factor.node->shape.rank; d++)
         if (size_is(factor.node->shape.dims[d], 1))
@@ -41,7 +42,7 @@ static Factor operand_of(Factor factor, int operand) {
 }
 
 static Factor before_permute(Factor factor) {
-    Factor source = {.node = factor.node->in[0]};
+    Factor source = {.node = factor.node->in[0], .divides = factor.divides};
     for (int d = 0; d < factor.node->shape.rank; d++)
         source.dims.of[factor.node->attr.order[d]] = factor.dims.of[d];
     return source;
@@ -50,6 +51,7 @@ static Factor before_permute(Factor factor) {
 // It has no node unless the reshape only adds or drops dimensions of size 1.
 static Factor before_reshape(Factor factor) {
     Factor source = as_it_is(factor.node->in[0]);
+    source.divides = factor.divides;
     const Shape *from = &source.node->shape, *to = &factor.node->shape;
     for (int d = 0, at = 0; d < from->rank; d++) {
         if (source.dims.of[d] == NO_DIM)
@@ -86,7 +88,7 @@ static bool has_elements_of(const Node *a, const Shape *b) {
 // A dot of one term is an outer product.
 static bool multiplies(const Node *node) {
     if (node->op != OP_DOT)
-        return node->op == OP_MUL;
+        return node->op == OP_MUL || node->op == OP_DIV;
     Shape domain = dot_domain(node->in[0], node->in[1]);
     return shape_equal(&domain, &node->shape);
 }
@@ -114,7 +116,7 @@ static Factors factors_of(const Matching *matching, Factor root) {
 static Factor take(Factors *factors, const Node *node) {
     for (int i = 0; i < factors->count; i++) {
         Factor factor = factors->items[i];
-        if (factor.node == node) {
+        if (factor.node == node && !factor.divides) {
             factors->items[i] = factors->items[--factors->count];
             return factor;
         }
@@ -130,12 +132,13 @@ static unsigned key_dim(const Matching *matching) {
     return 1U << (matching->state->shape.rank - 2 + matching->match.is_transposed);
 }
 
-// A factor of the outer product that runs along V goes to the values.
+// A factor of the outer product that runs along V goes to the values. The inverse of a gate would
+// be rounded alike in every step.
 static bool add_factors(Matching *matching, Factors factors, AttentionInput input) {
     for (int i = 0; i < factors.count; i++) {
         Factor factor = factors.items[i];
         bool is_value = dims_of(factor) & value_dim(matching);
-        if (follows_of(matching, factor.node) ||
+        if (follows_of(matching, factor.node) || (factor.divides && input == GATE) ||
             (is_value && (input != KEY || dims_of(factor) & key_dim(matching))))
             return false;
         VEC_PUSH(matching->job, matching->match.factors[is_value ? VALUE : input], factor);
@@ -149,7 +152,8 @@ static bool match_update(Matching *matching) {
     Factor next = as_it_is(matching->next);
     Factors terms[] = {factors_of(matching, operand_of(next, 0)),
                        factors_of(matching, operand_of(next, 1))};
-    for (int kept = 0; kept < COUNT_OF(terms); kept++) {
+    matching->match.subtracts = matching->next->op == OP_SUB;
+    for (int kept = 0; kept < (matching->match.subtracts ? 1 : 2); kept++) {
         Factor state = take(&terms[kept], matching->state);
         for (int d = 0; state.node && d < state.node->shape.rank; d++)
             if (state.dims.of[d] != next.dims.of[d])
@@ -236,7 +240,8 @@ static bool state_stands_apart(const Matching *matching) {
 static bool match_state(Matching *matching) {
     const Shape *shape = &matching->state->shape;
     if (shape->rank < 2 || size_is(shape->dims[shape->rank - 1], 1) ||
-        size_is(shape->dims[shape->rank - 2], 1) || matching->next->op != OP_ADD)
+        size_is(shape->dims[shape->rank - 2], 1) ||
+        (matching->next->op != OP_ADD && matching->next->op != OP_SUB))
         return false;
     const Node *output = follow_state(matching);
     return output && state_stands_apart(matching) && match_output(matching, output) &&

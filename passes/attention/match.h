@@ -1,4 +1,4 @@
-// Recognises the step of passes/attention/attention.h, however its products and views are spelled.
+// Recognises the step of passes/attention/attention.h, through any views and order of factors.
 #pragma once
 
 #include "passes/attention/chunks.h"
@@ -14,12 +14,14 @@ enum { NO_DIM = -1 };
 typedef struct {
     const Node *node;
     DimMap dims;
+    bool divides;
 } Factor;
 typedef VEC(Factor) Factors;
 
 typedef struct {
     int state;                    // among the scan's
     bool is_transposed;           // its last two dimensions are V and K
+    bool subtracts;               // the outer product
     Factors factors[INPUT_COUNT]; // whose product each input is; none depends on the state
     Factor output;                // the sum or the dot
 } Match;

@@ -4,8 +4,6 @@
 // Lowering.lanes stays that of one row.
 #include "passes/cpu/lowering.h"
 
-enum { MOST_LANES = 64 };
-
 static const Level *row_level(const Lowering *lowering) {
     return &lowering->stage->nest.levels[lowering->stage->nest.lane_level - 1];
 }
@@ -30,7 +28,7 @@ static bool rows_lie_end_to_end(const Lowering *lowering, Place place) {
 // Loads.
 
 static Inst *joined(LoopBuilder *builder, Inst *a, Inst *b) {
-    int order[MOST_LANES];
+    int *order = NEW_ARRAY(builder->program->job, int, 2 * (int64_t)a->type.lanes);
     for (int i = 0; i < 2 * a->type.lanes; i++)
         order[i] = i;
     return loop_pick(builder, a, b, order, 2 * a->type.lanes);

@@ -2,6 +2,16 @@
 
 #include "ir/graph/rewrite.h"
 
+Node *build_flag(Graph *graph, Node *bools) {
+    Node *all = build_reduce(graph, OP_AMIN, bools, (1U << bools->shape.rank) - 1);
+    return build_reshape(graph, all, (Shape){0});
+}
+
+Node *build_either(Graph *graph, Node *flag, Node *then, Node *otherwise) {
+    return build_ternary(graph, OP_SELECT, build_broadcast(graph, flag, then->shape), then,
+                         otherwise);
+}
+
 typedef struct {
     Condition *conditions;
     bool *is_needed;

@@ -8,6 +8,7 @@
 //   - the map's terms cancel, so that even f64 has too few digits left.
 //
 // Every test is one that NaN fails.
+#include "passes/graph/conditions.h"
 #include "passes/linear/chunks.h"
 
 // The terms may be so many times their sum. That still leaves 33 of f64's bits for f32's 24.
@@ -216,16 +217,10 @@ static Region *body_in_order(const Carrying *carrying, Nodes trusted) {
     return body;
 }
 
-// One number, by which a target can skip that scan as a whole; see passes/graph/conditions.h.
-static Node *in_all_lanes(Graph *graph, Node *holds) {
-    Node *all = build_reduce(graph, OP_AMIN, holds, (1U << holds->shape.rank) - 1);
-    return build_reshape(graph, all, (Shape){0});
-}
-
 static Nodes mapped_or_in_order(const Carrying *carrying, Nodes mapped, Node *is_lane_trusted) {
     Graph *graph = carrying->graph;
     Nodes trusted = {0}, operands = {0}, next = {0};
-    Node *all = carrying->chunks->skips_scans ? in_all_lanes(graph, is_lane_trusted) : NULL;
+    Node *all = carrying->chunks->skips_scans ? build_flag(graph, is_lane_trusted) : NULL;
     FOR_EACH (value, mapped) {
         VEC_PUSH(graph->job, trusted, spread(carrying, is_lane_trusted, value_index));
         VEC_PUSH(graph->job, operands,
@@ -241,10 +236,7 @@ static Nodes mapped_or_in_order(const Carrying *carrying, Nodes mapped, Node *is
     Node *scan = build_scan(graph, attr, operands, body_in_order(carrying, trusted));
     FOR_EACH (value, mapped) {
         Node *result = build_result(graph, scan, value_index);
-        VEC_PUSH(graph->job, next,
-                 all ? build_ternary(graph, OP_SELECT, build_broadcast(graph, all, value->shape),
-                                     value, result)
-                     : result);
+        VEC_PUSH(graph->job, next, all ? build_either(graph, all, value, result) : result);
     }
     return next;
 }

@@ -77,15 +77,43 @@ static const char *why_not_composed(const Graph *graph, const Target *target,
                                                        : "its values have too many dimensions";
 }
 
-// A fixed number of chunks needs enough steps, so that answer takes a guard.
-static const char *why_no_gain(Graph *graph, const Node *scan, ChunkLimits limits) {
-    const Size *few = size_constant(graph->sizes, limits.few_steps);
-    if (limits.count ? !graph_is_at_most(graph, size_plus(few, 1), scan->attr.size)
-                     : size_at_most(scan->attr.size, few))
+static const char *why_no_gain(const Node *scan, ChunkLimits limits) {
+    if (size_at_most(scan->attr.size, size_constant(scan->attr.size->pool, limits.few_steps)))
         return "it has too few steps";
-    return limits.count || least_width(scan) <= limits.lanes / LEAST_CHUNKS
-               ? NULL
-               : "it has enough lanes as it is";
+    return least_width(scan) <= limits.lanes / LEAST_CHUNKS ? NULL : "it has enough lanes as it is";
+}
+
+// Whether a sequence or a result has the lanes of a step apart in memory.
+static bool is_turned(const Graph *graph, const Node *scan) {
+    for (int i = scan->attr.states; i < scan->in_count; i++) {
+        int last = shape_last_dim(&scan->in[i]->shape);
+        if (last > 0 && !is_contiguous(graph, scan->in[i], last))
+            return true;
+    }
+    FOR_EACH (node, scan->region->nodes) {
+        const Node *source = node->op == OP_PERMUTE ? behind_views(node) : node;
+        if (source != node && source->op == OP_RESULT && source->in[0] == scan &&
+            source->attr.index >= scan->attr.states && shape_last_dim(&source->shape) > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool yields_f64(const Node *scan) {
+    FOR_EACH (output, scan->body->outputs)
+        if (output_index >= scan->attr.states && output->dtype == DTYPE_F64)
+            return true;
+    return false;
+}
+
+// A few chunks gain little, so they must cost little too. The last answer takes a guard.
+static const char *why_not_few_chunks(Graph *graph, const Node *scan, ChunkLimits limits) {
+    if (is_turned(graph, scan))
+        return "the lanes of a step lie apart in memory";
+    if (yields_f64(scan))
+        return "in f64, a running sum of positive numbers could fall from one chunk to the next";
+    const Size *enough = size_constant(graph->sizes, limits.few_steps + 1);
+    return graph_is_at_most(graph, enough, scan->attr.size) ? NULL : "it has too few steps";
 }
 
 typedef struct {
@@ -103,7 +131,9 @@ static void choose(Node *node, void *data) {
     if (!limits.lanes && !limits.count)
         return;
     const char *reason = why_not_composed(choice->graph, choice->target, linear);
-    reason = reason ? reason : why_no_gain(choice->graph, node, limits);
+    if (!reason)
+        reason = limits.count ? why_not_few_chunks(choice->graph, node, limits)
+                              : why_no_gain(node, limits);
     choice->chosen[node->id] = !reason;
     choice->has_any |= !reason;
     if (choice->takes_notes && reason)

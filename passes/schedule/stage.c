@@ -79,10 +79,13 @@ const bool *terms_behind(Job *job, const Term *root) {
     const Stage *stage = root->stage;
     bool *needed = NEW_ARRAY(job, bool, stage->terms.count);
     needed[root->id] = true;
-    FOR_EACH_REVERSED (term, stage->terms)
+    FOR_EACH_REVERSED (term, stage->terms) {
+        for (int i = 0; term->kind == TERM_LOOKUP && i < stage->terms.count; i++)
+            needed[term->id] |= needed[i] && term_mentions(stage->terms.items[i], term->variable);
         for (int i = 0; i < COUNT_OF(term->in) && needed[term->id]; i++)
             if (term->in[i])
                 needed[term->in[i]->id] = true;
+    }
     return needed;
 }
 

@@ -190,7 +190,7 @@ bool stages_write(Stages stages, const Buffer *buffer); // whether any does
 bool stage_reduces(const Stage *stage);
 bool term_mentions(const Term *term, const Atom *variable); // in its place or its size
 bool term_follows_lookup(const Term *term);                 // likewise
-const bool *terms_behind(Job *job, const Term *root);       // by id: it, and all its operands
+const bool *terms_behind(Job *job, const Term *root);       // by id: it, and all that it needs
 unsigned stage_panel_axes(const Stage *stage);
 double stage_panel_bytes(const Stage *stage);
 

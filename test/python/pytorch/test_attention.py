@@ -79,6 +79,9 @@ def test_any_number_of_steps_and_heads(step, steps, heads):
 SPELLINGS = {
     "no gate": {"step": f"s = s + {OUTER} * 0.5; {READ} * gt[..., :1]"},
     "constant gate": {"step": f"s = {OUTER} + s * 0.9; {READ} * gt[..., :1]"},
+    "divided and subtracted": {
+        "step": f"s = gt[..., none] * s - {OUTER} / (3 + gt[..., :1, none]) / 7; {READ}"
+    },
     "gate from outside": {
         "before": "decay = g[0, 0, :, :1, none]",
         "step": f"s = decay * s + {OUTER}; {READ}",
@@ -126,6 +129,8 @@ def test_spellings(name):
     "step",
     [
         f"s = gt[..., none] * s + {OUTER}; yield sum(qt[..., none, :] * s, -1)",
+        f"s = {OUTER} - gt[..., none] * s; {READ}",
+        f"s = s / (1 + gt[..., none]) + {OUTER}; {READ}",
         f"s = gt[..., none] * tanh(s) + {OUTER}; {READ}",
         f"s = gt[..., none] * transpose(s, -1, -2) + {OUTER}; {READ}",
         f"s = (gt[..., none] * gt[..., none, :]) * s + {OUTER}; {READ}",

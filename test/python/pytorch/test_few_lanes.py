@@ -12,6 +12,7 @@ fn decayed(x, a) { h = 0.0; return scan(xt in x, at in a) { h = at * h + xt; yie
 fn gated(x, z) { h = 0.0; return scan(xt in x, zt in z) { h = lerp(h, xt, sigmoid(zt)); yield h } }
 fn of_logs(p) { h = 0.0; return scan(xt in log(p)) { h = 0.5 * h + xt; yield h } }
 fn sums(x) { return cumsum(x, 0) }
+fn sums_of_rows(x) { return cumsum(x, 1) }
 fn products(x) { return cumprod(x, 0) }
 fn rows(x, scale, w, table, at) {
   y = exp(x * scale[:, none] + w) + table[at] + arange(size(x, 0))[:, none]
@@ -60,6 +61,12 @@ def test_threads_share_the_steps(name, lanes, threads):
 def test_few_threads_few_steps_and_many_lanes_keep_the_order():
     for threads, shape in (2, (STEPS, 1)), (4, (STEPS, 3)), (8, (STEPS, 9)), (8, (9000, 2)):
         assert not is_composed(threads, m.decayed, normal(0, *shape), normal(1, *shape))
+
+
+def test_steps_along_memory_and_f64_sums_keep_the_order():
+    x = normal(0, 2, STEPS)
+    assert not is_composed(2, m.sums, x.T) and not is_composed(2, m.sums_of_rows, x)
+    assert not is_composed(2, m.sums, x.T.astype(float, order="C"))
 
 
 def test_a_gain_above_1_and_nan_give_the_bits_of_the_steps():
