@@ -10,8 +10,8 @@ fusec_component(fusec_passes
           autodiff/last_steps.c autodiff/reach.c autodiff/residuals.c autodiff/rules.c
           autodiff/constant_states.c autodiff/linearity.c autodiff/scan.c autodiff/tangent.c
           batch/batch.c batch/rules.c batch/varying.c
-          linear/carry.c linear/compose.c linear/linear.c linear/node_map.c linear/prepare.c
-          linear/recurrence.c linear/spread.c linear/steps.c
+          linear/carry.c linear/choice.c linear/compose.c linear/linear.c linear/node_map.c
+          linear/prepare.c linear/recurrence.c linear/spread.c linear/steps.c
           origins/codes.c origins/origins.c
           quantize/quantize.c quantize/weights.c
           products/column_blocks.c products/expand.c products/operands.c products/transpose.c
@@ -25,7 +25,7 @@ fusec_component(fusec_passes
           cpu/branches.c cpu/kernels.c cpu/local_buffers.c cpu/lower.c cpu/lower_float_mode.c
           cpu/lower_folds.c cpu/lower_multiply_add.c cpu/lower_product.c cpu/lower_stacks.c
           cpu/lower_stage.c cpu/lower_transposes.c cpu/policy.c cpu/prefetch.c cpu/register_tile.c
-          cpu/subnormals.c cpu/tile.c cpu/transposes.c cpu/vectorize.c
+          cpu/stacks.c cpu/subnormals.c cpu/tile.c cpu/transposes.c cpu/vectorize.c
           gpu/batch_loads.c gpu/blas_operands.c gpu/cost_model.c gpu/distribute.c
           gpu/fragments.c gpu/idle_scans.c gpu/kernels.c gpu/launches.c gpu/lower.c
           gpu/lower_epilogue.c gpu/lower_fragments.c gpu/lower_points.c gpu/lower_stage.c

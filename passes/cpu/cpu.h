@@ -35,6 +35,10 @@ bool panels_overflow(const Target *target, Stages stages);
 Transposes find_transposes(const Nesting *nesting, const Level *levels, int count, int lanes,
                            int *along);
 
+// Whether rows can be stacked if the vectors run along level `lanes`.
+bool can_stack(const Stage *stage, const Level *levels, int count, int lanes);
+int choose_stacked_rows(const Nesting *nesting, int lanes); // to fill that many, in a finished nest
+
 bool term_selects_on(const Term *term, const Term *condition);
 
 // What all the item's stages need.

@@ -25,26 +25,6 @@ static int register_lanes(const Target *target, const Stage *stage) {
                                  : target_lanes(target, widest);
 }
 
-// Each lane is then computed alike, and only memory tells the rows apart.
-static bool has_plain_work(const Stage *stage, const Level *level) {
-    FOR_EACH (term, stage->terms)
-        if ((term->kind == TERM_LOOKUP && term->axes & level->axes) || term->node->op == OP_RANDOM)
-            return false;
-    FOR_EACH (effect, stage->effects)
-        if (effect->kind == EFFECT_CHECK || effect->kind == EFFECT_SCATTER)
-            return false;
-    return !stage->products.count && stage->kind != STAGE_PACK;
-}
-
-// Whether values may hold several rows of this level; see LoopNest.stacked_rows.
-static bool can_stack(const Stage *stage, const Level *levels, int count, int lanes) {
-    const Size *length = levels[lanes].length;
-    return lanes > 0 && lanes == count - 1 && !levels[lanes - 1].axis->reduced &&
-           size_is_constant(length) && length->constant > 1 &&
-           power_of_two_above((double)length->constant, INT32_MAX / 2) == length->constant &&
-           has_plain_work(stage, &levels[lanes]);
-}
-
 // Rows that do not lie end to end are read or written one by one.
 static double stacked_cost(const Nesting *nesting, const Level *rows, const Level *level) {
     double length = (double)level->length->constant;
@@ -181,11 +161,10 @@ static bool masks_are_free(const Nesting *nesting, const Level *level) {
     return !nesting->stage->products.count && !nesting->stage->nest.transposed.count;
 }
 
-static void choose_lanes(const Nesting *nesting, LoopNest *nest) {
+static void choose_lanes(const Nesting *nesting, LoopNest *nest, int widest) {
     const Level *level = &nest->levels[nest->lane_level];
     int64_t most = most_points(level);
     bool known = size_is_constant(level->length);
-    int widest = nesting->lanes * unrolling(nesting, level);
     nest->lanes = widest;
     while (nest->lanes > most && nest->lanes > 1)
         nest->lanes /= 2;
@@ -231,20 +210,6 @@ static int choose_folded_rows(const Nesting *nesting, const LoopNest *nest) {
     return reduces && is_multiple(rows->length, lanes) ? lanes : 0;
 }
 
-// A row that is shorter than the vectors that would be computed side by side leaves lanes empty, or
-// waits for its slow functions.
-static int choose_stacked_rows(const Nesting *nesting, const LoopNest *nest) {
-    int last = nest->count - 1;
-    if (last < 0 || nest->lane_level != last || nest->transposed.count ||
-        !can_stack(nesting->stage, nest->levels, nest->count, last) ||
-        !size_is(nest->levels[last].length, nest->lanes))
-        return 0;
-    int rows = nesting->lanes * unrolling(nesting, &nest->levels[last]) / nest->lanes;
-    while (rows > (nest->folded_rows ? nest->folded_rows : most_points(&nest->levels[last - 1])))
-        rows /= 2;
-    return rows > 1 ? rows : 0;
-}
-
 static void vectorize(const Schedule *schedule, Stage *stage) {
     Nesting nesting = nesting_of(schedule, stage);
     nesting.lanes = register_lanes(schedule->target, stage);
@@ -260,10 +225,12 @@ static void vectorize(const Schedule *schedule, Stage *stage) {
     stage->nest.side = nesting.lanes;
     choose_bands(stage, &stage->nest);
     stage->nest.alternates = stage_panel_bytes(stage) > (double)schedule->target->l1_bytes / 2;
-    if (stage->nest.lane_level >= 0)
-        choose_lanes(&nesting, &stage->nest);
+    if (stage->nest.lane_level < 0)
+        return;
+    int widest = nesting.lanes * unrolling(&nesting, &stage->nest.levels[stage->nest.lane_level]);
+    choose_lanes(&nesting, &stage->nest, widest);
     stage->nest.folded_rows = choose_folded_rows(&nesting, &stage->nest);
-    stage->nest.stacked_rows = choose_stacked_rows(&nesting, &stage->nest);
+    stage->nest.stacked_rows = choose_stacked_rows(&nesting, widest);
 }
 
 void cpu_vectorize(Schedule *schedule) {
