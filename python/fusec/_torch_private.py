@@ -176,11 +176,16 @@ def decomposition_of(op: Any) -> Callable[..., Any] | None:
 
 @contextmanager
 def without_tools() -> Iterator[None]:
-    """Within it the caller's modes and transforms see nothing."""
+    """Within it the caller's modes and transforms see nothing.
+
+    Nor does `torch.export`, which would record each switch of the grad mode or of autocast.
+    """
     from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+    from torch.fx.experimental.proxy_tensor import _temp_remove_pre_dispatch_torch_function_mode
 
     with temporarily_clear_interpreter_stack(), without_modes():
-        yield
+        with _temp_remove_pre_dispatch_torch_function_mode():
+            yield
 
 
 @contextmanager

@@ -36,6 +36,19 @@ def test_an_exported_model_takes_any_sizes_and_trains(model, strict):
         assert_close(*(grad(loss, model.gru.weight_hh_l0) for loss in losses))
 
 
+def test_what_a_step_switches_is_not_switched_in_the_exported_graph():
+    def step(x, h):
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            gate = x.sigmoid()
+        return gate * h + x, gate * h + x
+
+    layer, inputs = fusec.nn.Scan(step), (torch.randn(5, 3, requires_grad=True), torch.randn(3))
+    program = torch.export.export(layer, inputs, strict=False)
+    targets = [str(node.target) for node in program.graph.nodes]
+    assert [name for name in targets if "grad" in name or "autocast" in name] == []
+    assert_close(*(grad(f(*inputs)[0].sum(), inputs[0]) for f in (program.module(), layer)))
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_size_may_be_an_argument(strict):
     f = fusec.compile("fn f(x, n, seed) { return x * n + rand((n,), seed) }").f
