@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import torch
 from torch import Tensor, is_grad_enabled
@@ -158,6 +158,8 @@ def _run_backward(
     if outputs is None:
         results, saved, _, _ = gradient.forward.run_forward(values)
         outputs = results + saved
+    if gradient.is_dispatched:
+        outputs = cast("Dispatched", gradient.forward).with_shapes(values, outputs)
     return gradient.backward.run(values + outputs + incoming)
 
 

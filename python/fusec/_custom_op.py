@@ -15,9 +15,10 @@ from fusec._autograd import Differentiable, Forward, Positions, Values
 from fusec._core import Error, Kernel
 from fusec._function import Function
 from fusec._imports import when_imported
-from fusec._outline import ARITHMETIC, Outline, evaluate, outline_of
+from fusec._outline import ARITHMETIC, Formula, Outline, Result, evaluate, outline_of
 from fusec._precision import under_autocast
 from fusec._recipe import Number
+from fusec._saved import Saved, as_row, in_shape, row_length
 from fusec._torch_memory import DTYPES, TYPE_NAMES, check_kind
 from fusec._torch_private import (
     OLD_VMAP_KEY,
@@ -71,12 +72,23 @@ class Dispatched:
         return dispatch(self.function, self.rounds, values)
 
     def run_forward(self, values: Values) -> Forward:
-        outputs = self.run(values)
-        outline = _outline_of_example(self.function, self.rounds, *self.examples(values))
+        """The saved values come as rows."""
+        outline = self._outline(values)
+        outputs = dispatch(self.function, f"{self.rounds}rows:{outline.saved_count}", values)
         count = len(outputs) - outline.saved_count
         results = outline.results[:count]
         reads = tuple(i for i, result in enumerate(results) if result.backward_reads)
         return outputs[:count], outputs[count:], reads, tuple(r.depends for r in results)
+
+    def with_shapes(self, values: Values, outputs: Values) -> Values:
+        """The outputs of `run_forward` for these values, as the backward kernel takes them."""
+        outline = self._outline(values)
+        count = len(outputs) - outline.saved_count
+        shapes = [_shape(result, values) for result in outline.results[count:]]
+        return (*outputs[:count], *map(Saved, outputs[count:], shapes))
+
+    def _outline(self, values: Values) -> Outline:
+        return _outline_of_example(self.function, self.rounds, *self.examples(values))
 
     def differentiate(self, wanted: Positions, checkpoint: bool) -> tuple["Dispatched", ...]:
         return tuple(self.derived(part, wanted) for part in _PARTS)
@@ -133,6 +145,8 @@ def example_of(value: Any) -> Any:
     """The value in the call being traced, read without making the graph depend on it."""
     if isinstance(value, Tensor):
         return (TYPE_NAMES[value.dtype], *map(example_of, value.shape))
+    if isinstance(value, Saved):
+        return (TYPE_NAMES[value.row.dtype], *map(example_of, value.shape))
     if isinstance(value, Number | float | SymFloat):
         return 0.5  # No shape depends on it.
     return hint_of(value, _GUESSED_SIZE) if isinstance(value, SymInt) else value
@@ -146,25 +160,42 @@ def _open(text: str, *operands: Any) -> tuple[Dispatched, Values]:
 # What the operator does at each level of the dispatcher.
 
 
-def _run(*operands: Any) -> list[Tensor]:
-    dispatched, values = _open(*operands)
+def _on_true_shapes(run: Callable[[Dispatched, Values], Values]) -> Callable[..., list[Tensor]]:
+    """Makes a level of the operator from a function that knows nothing of rows."""
+
+    def level(text: str, *operands: Any) -> list[Tensor]:
+        dispatched, values = _open(text, *operands)
+        outputs = run(dispatched, tuple(map(in_shape, values)))
+        count = len(outputs) - _recipe.read(text).row_count
+        return [*outputs[:count], *map(as_row, outputs[count:])]
+
+    return level
+
+
+@_on_true_shapes
+def _run(dispatched: Dispatched, values: Values) -> Values:
     values = dispatched.converted(values, lambda v: v.tensor.item() if isinstance(v, Number) else v)
     if not is_profiling():
-        return list(dispatched.kernel().run(values))
+        return dispatched.kernel().run(values)
     is_backward = any(kind in dispatched.rounds for kind in ("backward", "whole", "vjp"))
     suffix = "_backward" if is_backward else ""
     with profiled(f"fusec::{dispatched.function.__name__}{suffix}", values):
-        return list(dispatched.kernel().run(values))
+        return dispatched.kernel().run(values)
 
 
-def _run_transformed(*operands: Any) -> list[Tensor]:
-    dispatched, values = _open(*operands)
-    return list(run_transformed(_autocast(dispatched, values), values))
+@_on_true_shapes
+def _run_transformed(dispatched: Dispatched, values: Values) -> Values:
+    return run_transformed(_autocast(dispatched, values), values)
 
 
-def _run_in_old_vmap(*operands: Any) -> list[Tensor]:
-    dispatched, values = _open(*operands)
-    return list(run_in_old_vmap(_autocast(dispatched, values), values))
+@_on_true_shapes
+def _run_in_old_vmap(dispatched: Dispatched, values: Values) -> Values:
+    return run_in_old_vmap(_autocast(dispatched, values), values)
+
+
+@_on_true_shapes
+def _run_recorded(dispatched: Dispatched, values: Values) -> Values:
+    return Differentiable(dispatched, dispatched.function.__name__, dispatched).run(values)
 
 
 def _run_with_autograd(text: str, tensors: list[Tensor], *numbers: Any) -> list[Tensor]:
@@ -174,8 +205,7 @@ def _run_with_autograd(text: str, tensors: list[Tensor], *numbers: Any) -> list[
         with below_autograd():
             results: list[Tensor] = torch.ops.fusec.call.default(text, tensors, *numbers)
             return results
-    dispatched, values = _open(text, tensors, *numbers)
-    return list(Differentiable(dispatched, dispatched.function.__name__, dispatched).run(values))
+    return _run_recorded(text, tensors, *numbers)
 
 
 def _autocast(dispatched: Dispatched, values: Values) -> Dispatched:
@@ -187,9 +217,11 @@ def _autocast(dispatched: Dispatched, values: Values) -> Dispatched:
 
 def _run_with_autocast(*operands: Any) -> list[Tensor]:
     dispatched, values = _open(*operands)
-    dispatched = _autocast(dispatched, values)
+    narrowed = _autocast(dispatched, values)
     with below_autocast():
-        return list(dispatched.run(values))
+        if narrowed is dispatched:
+            return list(torch.ops.fusec.call.default(*operands))
+        return list(narrowed.run(values))
 
 
 _SYMBOLIC: dict[str, Callable[..., Any]] = {
@@ -205,8 +237,16 @@ def _read_input(values: Values, _: str, position: int, dim: int) -> Any:
     return values[position] if dim < 0 else values[position].shape[dim]
 
 
-def _run_without_data(*operands: Any) -> list[Tensor]:
-    dispatched, values = _open(*operands)
+def _size(formula: Formula, values: Values) -> Any:
+    return evaluate(formula, functools.partial(_read_input, values), _SYMBOLIC)
+
+
+def _shape(result: Result, values: Values) -> tuple[Any, ...]:
+    return tuple(_size(formula, values) for formula in result.formulas)
+
+
+def _run_without_data(text: str, *operands: Any) -> list[Tensor]:
+    dispatched, values = _open(text, *operands)
     for value, parameter in zip(values, dispatched.function._parameters, strict=False):
         if isinstance(value, Tensor):
             check_kind(value, parameter.name)
@@ -214,13 +254,14 @@ def _run_without_data(*operands: Any) -> list[Tensor]:
     if len(devices := {str(tensor.device) for tensor in tensors}) > 1:
         raise Error(f"the tensors are on different devices: {', '.join(sorted(devices))}")
     outline = outline_of(dispatched.kernel(), dispatched.examples(values))
-    read = functools.partial(_read_input, values)
-    size = functools.partial(evaluate, read=read, operators=_SYMBOLIC)
     for relation, formula in outline.conditions:
-        require(getattr(operator, relation)(size(formula), 0))
+        require(getattr(operator, relation)(_size(formula, values), 0))
+    shapes = [_shape(result, values) for result in outline.results]
+    count = len(shapes) - _recipe.read(text).row_count
+    shapes[count:] = [(row_length(shape),) for shape in shapes[count:]]
     return [
-        tensors[0].new_empty(list(map(size, result.formulas)), dtype=DTYPES[result.dtype])
-        for result in outline.results
+        tensors[0].new_empty(shape, dtype=DTYPES[result.dtype])
+        for shape, result in zip(shapes, outline.results, strict=True)
     ]
 
 

@@ -7,6 +7,8 @@ pastes the recipe into the code that it generates. Its words are:
 
     NAME VERSION FILE SOURCE CHECKPOINT,OPTIONS ROUNDS ARGUMENT...
 
+ROUNDS may end in "rows:N": the last N results are then saved values, in the form of `_saved`.
+
 torch.compile follows `write`, which keeps to what the oldest one can.
 """
 
@@ -22,6 +24,7 @@ from fusec import _nests
 from fusec._core import VERSION, Error
 from fusec._function import Function
 from fusec._program import Program, Written, from_hex, to_hex
+from fusec._saved import Saved
 from fusec._torch_private import hint_of
 
 Values = tuple[Any, ...]
@@ -71,6 +74,9 @@ def _word_for(value: Any, function: Function, position: int, operands: Operands)
     if isinstance(value, Number):
         operands.tensors.append(value.tensor)
         return "number"
+    if isinstance(value, Saved):
+        operands.tensors.append(value.row)
+        return "saved " + _word_for(value.shape, function, position, operands)
     if value is None or value is ...:
         return "none" if value is None else "omitted"
     if isinstance(value, bool):
@@ -107,6 +113,7 @@ def _is_above_int64(integer: Any) -> bool:
 class Recipe(NamedTuple):
     function: Function
     rounds: str
+    row_count: int
     words: tuple[str, ...]
 
     def arguments(
@@ -125,6 +132,8 @@ def _read_values(words: Iterator[str], lists: dict[str, Iterator[Any]]) -> Itera
             yield tuple(_read_values(words, lists))
         elif word == "number":
             yield Number(next(lists["tensor"]))
+        elif word == "saved":
+            yield Saved(next(lists["tensor"]), next(_read_values(words, lists)))
         elif word == "unsigned":
             yield next(lists["int"]) + 2**64
         elif word in lists:
@@ -144,7 +153,8 @@ def read(recipe: str) -> Recipe:
             f"this graph holds a gradient that fusec {version} derived, which fusec {VERSION} "
             "cannot take over: record it again"
         )
-    return Recipe(_function_of(name, file, source, settings), rounds, tuple(words))
+    rounds, _, rows = rounds.partition("rows:")
+    return Recipe(_function_of(name, file, source, settings), rounds, int(rows or 0), tuple(words))
 
 
 @functools.lru_cache(maxsize=256)

@@ -53,6 +53,43 @@ def test_one_graph_serves_every_number_of_steps(model):
         assert_close(compiled(*inputs), model(*inputs))
 
 
+@pytest.mark.parametrize("backend", BACKENDS[1:])
+def test_the_sizes_of_saved_values_need_no_other_graph(matrix_scan, backend):
+    counter = CompileCounterWithBackend(backend)
+    compiled = torch.compile(matrix_scan, fullgraph=True, backend=counter)
+    for steps in matrix_scan.STEPS:
+        x, state = matrix_scan.batch(steps)
+        if not counter.frame_count:
+            torch._dynamo.mark_dynamic(x, 0, min=2, max=4096)
+        matrix_scan.assert_agrees(compiled, x, state)
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("steps", [1, 2, 5])
+def test_a_recorded_backward_pass_can_be_transformed(steps):
+    """Its saved value has as many elements as there are steps."""
+    f = fusec.compile("""
+    fn f(xs) {
+      h = xs[0]
+      ys = scan(x in xs) {
+        h = sin(h * x)
+        yield h * x
+      }
+      return ys
+    }""").f
+
+    def slope(x, create_graph=False):
+        return grad(f(x).sum(), x, create_graph=create_graph)[0]
+
+    graph = make_fx(lambda x: slope(x))(torch.zeros(steps, requires_grad=True))
+    x, xs = torch.randn(steps, requires_grad=True), torch.randn(3, steps, requires_grad=True)
+    assert "saved" in graph.code
+    assert_close(grad(graph(x).sum(), x), grad(slope(x, True).sum(), x))
+    assert_close(torch.vmap(graph)(xs), torch.stack(list(map(slope, xs))))
+    with torch.autocast("cpu"):
+        assert_close(graph(x), slope(x))
+
+
 @slow
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 @pytest.mark.parametrize(

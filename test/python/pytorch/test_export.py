@@ -49,6 +49,16 @@ def test_what_a_step_switches_is_not_switched_in_the_exported_graph():
     assert_close(*(grad(f(*inputs)[0].sum(), inputs[0]) for f in (program.module(), layer)))
 
 
+def test_the_sizes_of_saved_values_do_not_limit_the_steps(matrix_scan):
+    sizes = {0: Dim("steps")}, None
+    program = torch.export.export(
+        matrix_scan, matrix_scan.batch(37), dynamic_shapes=sizes, strict=False
+    )
+    exported = program.module()
+    for steps in matrix_scan.STEPS:
+        matrix_scan.assert_agrees(exported, *matrix_scan.batch(steps))
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_size_may_be_an_argument(strict):
     f = fusec.compile("fn f(x, n, seed) { return x * n + rand((n,), seed) }").f
