@@ -167,6 +167,12 @@ def decompose(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     return op.decompose(*args, **kwargs)
 
 
+def has_kernel(op: Any, key: str) -> bool:
+    """Whether the op itself is registered for this key of the dispatcher."""
+    is_known = torch._C._dispatch_has_kernel(op.name())  # `prim::device`, for one, is not
+    return is_known and torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key)
+
+
 def decomposition_of(op: Any) -> Callable[..., Any] | None:
     """What `run_decompositions` would put in the op's place."""
     from torch._decomp import decomposition_table

@@ -9,13 +9,13 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from fusec._scan import ops
+from fusec._scan import casts, ops
 from fusec._scan.aliases import Alias, View
 from fusec._scan.text import Definition, Text, Unsupported, Value, spell
 from fusec._torch_private import (
@@ -225,10 +225,26 @@ class Recorder(DispatchMode):
             return call(*args, **kwargs)
 
     def _taken_apart(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        rewrite = ops.rewrite_of(func, name) or (lambda *a, **k: decompose(func, a, k))
-        # Autocast is off within a mode, but applies to the parts of a composite op.
-        with torch.autocast(self.device.type, self.autocast) if self.autocast else nullcontext():
-            return self._again(rewrite, *args, **kwargs)
+        if rewrite := ops.rewrite_of(func, name):  # whose parts need not be PyTorch's
+            with self._autocast_if(self._casts_parts(func, args, kwargs)):
+                return self._again(rewrite, *args, **kwargs)
+        with self._autocast_if(bool(self.autocast) and casts.reaches_parts(func, self.device.type)):
+            return self._again(decompose, func, args, kwargs)
+
+    def _casts_parts(self, func: Any, args: Any, kwargs: dict[str, Any]) -> bool:
+        kind, dtype = self.device.type, self.autocast
+        return dtype is not None and casts.casts_parts(func, args, kwargs, kind, dtype)
+
+    @contextmanager
+    def _autocast_if(self, is_on: bool) -> Iterator[None]:
+        """Autocast is off within a mode. This decides it for an op's parts, at any depth."""
+        outer = self.autocast
+        self.autocast = outer if is_on else None
+        try:
+            with torch.autocast(self.device.type, outer) if is_on else nullcontext():
+                yield
+        finally:
+            self.autocast = outer
 
     def _op(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> ops.Op:
         schema = schema_of(func)
@@ -242,6 +258,8 @@ class Recorder(DispatchMode):
 
     def _from_table(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if not ops.has_entry(name, schema_of(func).overload_name):
+            return NotImplemented
+        if self._casts_parts(func, args, kwargs):
             return NotImplemented
         op = self._op(func, name, args, kwargs)
         values = ops.translate(op)

@@ -158,6 +158,8 @@ def test_following_ops_on_fake_tensors():
     assert [name for name in seen if "aten" in name] == ["aten::square", "aten::pow"]
     with Follower(), private.without_tools():
         assert not private.is_watched()
+    ops = torch.ops.aten.bmm.default, torch.ops.aten.sin.default, torch.ops.prim.device.default
+    assert [private.has_kernel(op, "AutocastCPU") for op in ops] == [True, False, False]
     assert private.decomposition_of(torch.ops.aten.deg2rad.default)(torch.tensor(180.0)) == torch.pi
     assert private.leaves_of(private.map_tensors(torch.numel, [torch.ones(2), (3,)])) == [2, 3]
     assert private.safe_softmax(torch.tensor([-torch.inf]), 0) == 0
