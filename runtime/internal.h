@@ -188,6 +188,9 @@ enum { TF32_PRODUCTS = 1, TF32_CONVOLUTIONS = 2, TF32_ALL = 3 };
 fusec_status function_move_to_gpu(const fusec_function *function, int gpu, unsigned tf32,
                                   fusec_function **moved);
 
+// Gives a function that needs no GPU, but whose saved values have the shapes that they have on one.
+fusec_status function_outlined_for_gpu(const fusec_function *function, fusec_function **made);
+
 // Gives the same function, but that its products and convolutions cast their operands to f16 or
 // bf16, as under PyTorch's autocast. It must have no bound arguments.
 fusec_status function_autocast(const fusec_function *function, DType dtype, fusec_function **made);

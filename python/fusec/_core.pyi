@@ -78,6 +78,8 @@ class Kernel:
     def explain(self, values: Values, /) -> tuple[int, int, int, float, tuple[str, ...]]: ...
     def outline(self, values: Values, /) -> tuple[Any, int, Any, str]:
         """Gives the fields of an `Outline`, as plain tuples."""
+    def outlined_for_gpu(self) -> Kernel:
+        """It needs no GPU, but its saved values have the shapes that they have on one."""
     def product_flops(self, values: Values, /) -> int: ...
     def summed_dims(self, values: Values, /) -> tuple[tuple[int, ...], ...]:
         """For each argument that could be stored in 8 bits, the dimensions that a scale spans."""

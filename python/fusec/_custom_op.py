@@ -88,7 +88,9 @@ class Dispatched:
         return (*outputs[:count], *map(Saved, outputs[count:], shapes))
 
     def _outline(self, values: Values) -> Outline:
-        return _outline_of_example(self.function, self.rounds, *self.examples(values))
+        return _outline_of_example(
+            self.function, self.rounds, _is_on_gpu(values), *self.examples(values)
+        )
 
     def differentiate(self, wanted: Positions, checkpoint: bool) -> tuple["Dispatched", ...]:
         return tuple(self.derived(part, wanted) for part in _PARTS)
@@ -128,8 +130,16 @@ def _kernel_of(function: Function, rounds: str, threads: int) -> Kernel:
 
 
 @functools.lru_cache(maxsize=256, typed=True)
-def _outline_of_example(function: Function, rounds: str, *examples: Any) -> Outline:
-    return outline_of(_kernel_of(function, rounds, 1), examples)
+def _outline_of_example(function: Function, rounds: str, on_gpu: bool, *examples: Any) -> Outline:
+    return outline_of(_to_inspect(_kernel_of(function, rounds, 1), on_gpu), examples)
+
+
+def _is_on_gpu(values: Values) -> bool:
+    return any(isinstance(value, Tensor) and value.is_cuda for value in values)
+
+
+def _to_inspect(kernel: Kernel, on_gpu: bool) -> Kernel:
+    return kernel.outlined_for_gpu() if on_gpu else kernel
 
 
 def pinned(value: Any) -> Any:
@@ -253,7 +263,8 @@ def _run_without_data(text: str, *operands: Any) -> list[Tensor]:
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(devices := {str(tensor.device) for tensor in tensors}) > 1:
         raise Error(f"the tensors are on different devices: {', '.join(sorted(devices))}")
-    outline = outline_of(dispatched.kernel(), dispatched.examples(values))
+    kernel = _to_inspect(dispatched.kernel(), _is_on_gpu(values))
+    outline = outline_of(kernel, dispatched.examples(values))
     for relation, formula in outline.conditions:
         require(getattr(operator, relation)(_size(formula, values), 0))
     shapes = [_shape(result, values) for result in outline.results]
@@ -267,7 +278,8 @@ def _run_without_data(text: str, *operands: Any) -> list[Tensor]:
 
 def _count_flops(*operands: Any, **_: Any) -> int:
     dispatched, values = _open(*operands)
-    return dispatched.kernel().product_flops(dispatched.examples(values))
+    kernel = _to_inspect(dispatched.kernel(), _is_on_gpu(values))
+    return kernel.product_flops(dispatched.examples(values))
 
 
 def _tell_flop_counter() -> None:

@@ -367,6 +367,16 @@ static PyObject *kernel_transform(PyObject *self, PyObject *args) {
     return succeeded(state, status) ? kernel_adopt(state, made, kernel->tensor_cores) : NULL;
 }
 
+static PyObject *kernel_outlined_for_gpu(PyObject *self, PyObject *unused) {
+    (void)unused;
+    const State *state = state_of(self);
+    const Kernel *kernel = (Kernel *)self;
+    fusec_function *made = NULL;
+    return succeeded(state, function_outlined_for_gpu(kernel->function, &made))
+               ? kernel_adopt(state, made, kernel->tensor_cores)
+               : NULL;
+}
+
 static PyMethodDef methods[] = {
     {"run", kernel_run, METH_O, NULL},
     {"bind", kernel_bind, METH_O, NULL},
@@ -378,6 +388,7 @@ static PyMethodDef methods[] = {
     {"emit", kernel_emit, METH_VARARGS, NULL},
     {"explain", kernel_explain, METH_O, NULL},
     {"outline", kernel_outline, METH_O, NULL},
+    {"outlined_for_gpu", kernel_outlined_for_gpu, METH_NOARGS, NULL},
     {"product_flops", kernel_product_flops, METH_O, NULL},
     {"summed_dims", kernel_summed_dims, METH_O, NULL},
     {0},

@@ -190,6 +190,13 @@ static fusec_status create_like(const fusec_function *function, const FunctionSo
     return function_create_with_weights(cache, made);
 }
 
+// Its gradients may have been taken for a CPU.
+static FunctionSource source_for_gpu(const fusec_function *function) {
+    FunctionSource source = function->cache->compiler.source;
+    source.keeps_order = true;
+    return source;
+}
+
 fusec_status function_move_to_gpu(const fusec_function *function, int gpu, unsigned tf32,
                                   fusec_function **moved) {
     Settings settings = *function_settings(function);
@@ -197,7 +204,13 @@ fusec_status function_move_to_gpu(const fusec_function *function, int gpu, unsig
     settings.gpu.tensor_cores = tf32 & TF32_PRODUCTS;
     settings.gpu.tf32_convolutions = tf32 & TF32_CONVOLUTIONS;
     TRY(error_run_once(find_gpu, &settings.device));
-    return create_like(function, &function->cache->compiler.source, &settings, moved);
+    FunctionSource source = source_for_gpu(function);
+    return create_like(function, &source, &settings, moved);
+}
+
+fusec_status function_outlined_for_gpu(const fusec_function *function, fusec_function **made) {
+    FunctionSource source = source_for_gpu(function);
+    return create_like(function, &source, function_settings(function), made);
 }
 
 fusec_status function_autocast(const fusec_function *function, DType dtype, fusec_function **made) {

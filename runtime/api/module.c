@@ -81,6 +81,8 @@ FunctionSource function_source_copy(Job *job, const FunctionSource *source, cons
         rounds[i] = source->rounds[i];
     if (round)
         rounds[source->round_count] = *round;
+    for (int i = 0; i < source->round_count + (round != NULL); i++)
+        rounds[i].may_compose &= !source->keeps_order;
     atomic_fetch_add(&source->module->references, 1);
     FunctionSource copy = *source;
     copy.rounds = rounds;

@@ -27,6 +27,7 @@ typedef struct {
     int round_count;
     DType autocast;      // see frontend_lower_autocast
     bool traces_origins; // it gives the codes of graph_trace_origins in place of its results
+    bool keeps_order;    // no round may compose steps, whatever it says
 } FunctionSource;
 
 // Copies the source into the job, with one more round unless that is NULL. The copy holds a

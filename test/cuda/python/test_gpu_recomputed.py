@@ -7,6 +7,7 @@ import numpy as np
 import fusec
 
 MAMBA = fusec.load(Path(__file__).parents[3] / "bench/cells/mamba.fuse").mamba
+GLA = fusec.load(Path(__file__).parents[3] / "bench/cells/gla.fuse").gla
 LOSS = fusec.compile("fn loss(x, w, t) { return cross_entropy(linear(x, w), t) }").loss
 
 
@@ -30,6 +31,14 @@ def test_a_matrix_state():
     b, c = rng.standard_normal((2, 19, 1, 8), "f4")
     a, skip = -rng.random((256, 8), "f4"), rng.random(256, "f4")
     check(MAMBA, (x, delta, a, b, c, skip, z), "saved only every 16 steps")
+
+
+def test_linear_attention_keeps_its_steps():
+    q, k, v, gate = np.random.default_rng(0).standard_normal((4, 19, 1, 1, 64), "f4")
+    arguments = q, k, v, -abs(gate)
+    check(GLA, arguments, "linear attention")
+    on_gpu = [fusec.Tensor(x).to("cuda") for x in arguments]
+    assert "saved only every 16 steps" in str(GLA.explain(*on_gpu, grad=True))
 
 
 def test_many_classes():

@@ -7,8 +7,10 @@ import functools
 
 import pytest
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import fusec
+from fusec._custom_op import Dispatched
 
 SCAN = """fn f(q, k, v, g, s) -> (y, s_n) {{
   {before}
@@ -219,6 +221,18 @@ def test_transforms(step):
         found.append([*each, *forward, *backward])
     for ours, exact in zip(*found, strict=True):
         assert (ours - exact).abs().max() <= 1e-5 * exact.abs().max()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_traced_calls_save_what_their_device_saves(device):
+    arguments = inputs(64).values()
+    forward = Dispatched(cell(ONE_GATE), "forward:0,1,2,3,4/")
+    with FakeTensorMode():
+        saved = forward.run_forward(tuple(torch.empty(x.shape, device=device) for x in arguments))[
+            1
+        ]
+    # A GPU saves only the state of every 16th step.
+    assert (len(saved) == 1) == (device == "cuda")
 
 
 def test_little_is_saved():
