@@ -95,6 +95,13 @@ Node *build_permute(Graph *graph, Node *x, const int *order) {
     return moves ? derive(graph, OP_PERMUTE, x, shape, attr) : x;
 }
 
+Node *build_swap(Graph *graph, Node *x, int a, int b) {
+    int order[MAX_RANK] = {0};
+    for (int d = 0; d < x->shape.rank; d++)
+        order[d] = d == a ? b : d == b ? a : d;
+    return build_permute(graph, x, order);
+}
+
 Node *build_slice(Graph *graph, Node *x, int dim, const Size *start, const Size *count,
                   int64_t step) {
     if (size_is(start, 0) && step == 1 && size_equal(count, x->shape.dims[dim]))

@@ -24,6 +24,7 @@ Node *build_squeeze(Graph *graph, Node *x, int dim);
 // As NumPy's broadcast_to: leading dimensions are added first if x has too few.
 Node *build_broadcast(Graph *graph, Node *x, Shape shape);
 Node *build_permute(Graph *graph, Node *x, const int *order);
+Node *build_swap(Graph *graph, Node *x, int a, int b); // a permute of just these two dimensions
 Node *build_slice(Graph *graph, Node *x, int dim, const Size *start, const Size *count,
                   int64_t step);
 Node *build_unfold(Graph *graph, Node *x, int dim, const Size *window, int64_t step);

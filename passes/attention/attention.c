@@ -164,10 +164,7 @@ static Node *in_own_order(Graph *graph, Node *x, const Factor *factor) {
 
 // Between the scan's order of K and V and that of passes/attention/chunks.h.
 static Node *turned(Graph *graph, const Match *match, Node *x) {
-    int order[MAX_RANK], last = x->shape.rank - 1;
-    for (int d = 0; d <= last; d++)
-        order[d] = d < last - 1 || !match->is_transposed ? d : 2 * last - 1 - d;
-    return build_permute(graph, x, order);
+    return match->is_transposed ? build_swap(graph, x, x->shape.rank - 2, x->shape.rank - 1) : x;
 }
 
 static Node *in_step_order(Graph *graph, const Node *scan, Node *sequence) {

@@ -25,16 +25,9 @@ static Node *without_two_steps(Graph *graph, Node *x, int first) {
     return build_squeeze(graph, build_squeeze(graph, x, first), first);
 }
 
-static Node *swapped(Graph *graph, Node *x, int a, int b) {
-    int order[MAX_RANK];
-    for (int d = 0; d < x->shape.rank; d++)
-        order[d] = d == a ? b : d == b ? a : d;
-    return build_permute(graph, x, order);
-}
-
 // Moves a sequence's steps from in front to `dim`, where it has a size of 1.
 static Node *along(Graph *graph, Node *sequence, int dim) {
-    return build_squeeze(graph, swapped(graph, sequence, 0, dim_of(sequence, dim)), 0);
+    return build_squeeze(graph, build_swap(graph, sequence, 0, dim_of(sequence, dim)), 0);
 }
 
 static Node *times(Graph *graph, Node *a, Node *b) {
@@ -182,7 +175,7 @@ Attended attend_by_products(Graph *graph, Attention chunk) {
     Node *outputs =
         build_binary(graph, OP_ADD, from_state, weigh_values(graph, decayed.scores, values));
     outputs = build_unsqueeze(graph, outputs, 0);
-    outputs = swapped(graph, outputs, 0, dim_of(outputs, DIM_T));
+    outputs = build_swap(graph, outputs, 0, dim_of(outputs, DIM_T));
     outputs = without_two_steps(graph, outputs, dim_of(outputs, DIM_T));
     state = next_state(graph, state, decayed.whole, product(graph, decayed.keys, values, DIM_S));
     return (Attended){without_two_steps(graph, state, dim_of(state, DIM_T)), outputs};

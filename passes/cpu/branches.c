@@ -64,17 +64,10 @@ static void find_skip(Job *job, Stage *stage) {
     }
 }
 
-static bool mentions_lookup(const Stage *stage, const Size *size) {
-    FOR_EACH (term, stage->terms)
-        if (term->kind == TERM_LOOKUP && size_mentions(size, term->variable))
-            return true;
-    return false;
-}
-
 static bool is_rare(const Term *term) {
     return term->kind == TERM_MAP && term->node->op == OP_EQ && !term->axes &&
            term->in[0]->kind == TERM_INDEX && term->in[0]->size->has_variables &&
-           !mentions_lookup(term->stage, term->in[0]->size) && term->in[1]->kind == TERM_INDEX &&
+           !term_follows_lookup(term->in[0]) && term->in[1]->kind == TERM_INDEX &&
            !term->in[1]->size->has_variables;
 }
 

@@ -50,8 +50,6 @@ Lifter lift_step(const Chunks *chunks, Node *const *states, bool whole);
 // Closes that body, and makes the scan over a chunk's steps.
 Node *scan_all_chunks(const Chunks *chunks, Nodes first_states);
 
-Node *swap_chunks_and_steps(Graph *graph, Node *x); // its first two dimensions
-
 // passes/linear/spread.c
 
 void spread_steps(Graph *graph, Nodes scans);

@@ -165,10 +165,10 @@ static void add_outputs(const Composing *composing, ChunkMap *map) {
         Node *value = *column_of(map, c);
         if (value)
             VEC_PUSH(graph->job, graph->current->outputs, value);
-        Node *square = value && map->energy ? build_binary(graph, OP_MUL, value, value) : NULL;
-        squares = square && squares ? build_binary(graph, OP_ADD, squares, square)
-                  : square          ? square
-                                    : squares;
+        if (!value || !map->energy)
+            continue;
+        Node *square = build_binary(graph, OP_MUL, value, value);
+        squares = squares ? build_binary(graph, OP_ADD, squares, square) : square;
     }
     if (squares)
         VEC_PUSH(graph->job, graph->current->outputs,

@@ -127,7 +127,7 @@ static Node *join_results(const Chunks *chunks, Node *rerun, Node *rest, int ind
         return build_binary(graph, OP_ADD, last,
                             build_squeeze(graph, build_reduce(graph, OP_SUM, each, 1), 0));
     Node *parts[2];
-    parts[old->attr.reverse] = build_reshape(graph, swap_chunks_and_steps(graph, each),
+    parts[old->attr.reverse] = build_reshape(graph, build_swap(graph, each, 0, 1),
                                              shape_with(last->shape, 0, steps_in_chunks(chunks)));
     parts[!old->attr.reverse] = last;
     return build_concat(graph, parts, 2, 0);

@@ -26,13 +26,6 @@ Lifter lift_step(const Chunks *chunks, Node *const *states, bool whole) {
     return lifter;
 }
 
-Node *swap_chunks_and_steps(Graph *graph, Node *x) {
-    int order[MAX_RANK];
-    for (int d = 0; d < x->shape.rank; d++)
-        order[d] = d < 2 ? !d : d;
-    return build_permute(graph, x, order);
-}
-
 Node *scan_all_chunks(const Chunks *chunks, Nodes first_states) {
     Graph *graph = chunks->graph;
     Region *body = graph->current;
@@ -43,6 +36,6 @@ Node *scan_all_chunks(const Chunks *chunks, Nodes first_states) {
                        .gradual = chunks->gradual};
     Nodes operands = first_states;
     FOR_EACH (sequence, chunks->sequences)
-        VEC_PUSH(graph->job, operands, swap_chunks_and_steps(graph, sequence));
+        VEC_PUSH(graph->job, operands, build_swap(graph, sequence, 0, 1));
     return build_scan(graph, attr, operands, body);
 }

@@ -43,14 +43,12 @@ static bool is_faster_transposed(const Graph *graph, const Target *target, const
 
 static Node *transposed(Rewriter *rewriter, const Node *old) {
     Graph *graph = rewriter->graph;
-    int order[MAX_RANK], columns = dot_lane_dim(old), rows = last_row_dim(old);
-    for (int d = 0; d < old->shape.rank; d++)
-        order[d] = d == columns ? rows : d == rows ? columns : d;
-    Node *a = build_permute(graph, rewritten(rewriter, old->in[0]), order);
-    Node *b = build_permute(graph, rewritten(rewriter, old->in[1]), order);
+    int columns = dot_lane_dim(old), rows = last_row_dim(old);
+    Node *a = build_swap(graph, rewritten(rewriter, old->in[0]), columns, rows);
+    Node *b = build_swap(graph, rewritten(rewriter, old->in[1]), columns, rows);
     graph_note(graph, "transposed", old,
                "this product has few rows, so they are packed in place of its weights");
-    return build_permute(graph, build_dot_like(graph, old, a, b, old->attr.axes), order);
+    return build_swap(graph, build_dot_like(graph, old, a, b, old->attr.axes), columns, rows);
 }
 
 // A scan's steps share weights that are packed before it.

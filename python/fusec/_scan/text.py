@@ -98,9 +98,8 @@ class Text:
         self.integers: set[str] = set()  # those known to be tensors of integers or of bool
         self.variables: dict[str, int] = {}  # each with the count of those before it
         self.origins: dict[Value, Origin] = {}  # in the order of the ops
-        self.nonlinear: dict[
-            str, str
-        ] = {}  # by variable, any such `backward` that gives its gradient
+        # By variable, any `backward` that gives its gradient and is not linear.
+        self.nonlinear: dict[str, str] = {}
         self.place = ""
         self.names = Names(taken)
 
